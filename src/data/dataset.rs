@@ -1,0 +1,113 @@
+//! The user's tables in memory. Nothing here is split, merged or reversed yet: that is `graph`'s job.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Ids, Matrix};
+
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    pub nodes: Vec<NodeType>,
+    pub relations: Vec<Relation>,
+    pub graphs: Option<Graphs>,
+    pub schema: Schema,
+    /// A hash of each table's content by its config key, such as `edges.cites`. It is the same
+    /// wherever the files lie.
+    pub fingerprints: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeType {
+    pub name: String,
+    pub ids: Ids,
+    pub features: Features,
+    /// Each node's graph, numbered as in [`Graphs::ids`].
+    pub graph: Option<Vec<u32>>,
+    pub marks: Marks,
+}
+
+/// The rows of one (source type, name, destination type), in file order, duplicates and all.
+#[derive(Clone, Debug, Default)]
+pub struct Relation {
+    /// Unique in the data set: a name that joins several pairs of types becomes `from:name:to`.
+    pub name: String,
+    /// The names by which `task.target` may choose it: its own, as typed, and its `[edges.NAME]` table's.
+    pub aliases: Vec<String>,
+    /// Positions in [`Dataset::nodes`].
+    pub from: usize,
+    pub to: usize,
+    pub undirected: bool,
+    /// Numbered as in the end's [`NodeType::ids`].
+    pub src: Vec<u32>,
+    pub dst: Vec<u32>,
+    /// A row per edge. Categories and bags are spread into columns.
+    pub features: Option<Matrix>,
+    pub marks: Marks,
+    /// The (src, dst) of the rows that `where` turned away. They are no edges, but not new links either.
+    pub rejected: Vec<(u32, u32)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graphs {
+    pub ids: Ids,
+    pub marks: Marks,
+}
+
+/// What a table says of its rows as examples. Each vector has an entry per row.
+#[derive(Clone, Debug, Default)]
+pub struct Marks {
+    /// Finite; dates are seconds since 1970.
+    pub time: Option<Vec<f64>>,
+    /// From a split column or from split files. A row with an empty cell is in no split.
+    pub split: Option<Vec<Option<Split>>>,
+    /// Only on the tables that the task labels.
+    pub labels: Option<Labels>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    Train,
+    Valid,
+    Test,
+}
+
+/// Class and column names are in [`Schema::labels`], and are shared by all labelled tables.
+#[derive(Clone, Debug)]
+pub enum Labels {
+    /// `classify`: each row's class, if it has one.
+    Classes(Vec<Option<u32>>),
+    /// `multilabel` (0 or 1) and `regress`: a column per name, and NaN where the value is unknown.
+    Values(Matrix),
+}
+
+/// A node type's encoded features. With neither part, its nodes get learned vectors.
+#[derive(Clone, Debug, Default)]
+pub struct Features {
+    pub dense: Option<Matrix>,
+    pub sparse: Option<Arc<SparseRows>>,
+}
+
+/// Row `i` owns `offsets[i]..offsets[i + 1]` of `columns` (ascending, distinct, below `width`) and `values`.
+#[derive(Clone, Debug, Default)]
+pub struct SparseRows {
+    pub width: usize,
+    pub offsets: Vec<u32>,
+    pub columns: Vec<u32>,
+    pub values: Vec<f32>,
+}
+
+/// All that reading learned from the tables, and that other tables need to be encoded alike.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Schema {
+    pub labels: Option<LabelSchema>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct LabelSchema {
+    pub objective: crate::config::Objective,
+    /// The classes, the labels or the numeric columns, as typed.
+    pub names: Vec<String>,
+}

@@ -1,0 +1,9 @@
+//! Splits, and the immutable typed adjacency.
+
+mod adjacency;
+mod bitset;
+mod lists;
+
+pub use adjacency::{Adjacency, EdgeList, Entry, LOOP, carve};
+pub use bitset::{BitSet, Ranked};
+pub use lists::{Lists, accumulate, span};

@@ -1,0 +1,15 @@
+//! The library behind the `gnn` binary. A module imports only those listed above it.
+
+pub mod error;
+
+pub mod random;
+
+pub mod config;
+
+pub mod data;
+
+pub mod graph;
+
+pub mod sample;
+
+pub mod ops;

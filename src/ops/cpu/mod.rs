@@ -1,0 +1,1 @@
+//! The operations as fused, vectorised kernels on all cores.

@@ -1,0 +1,1 @@
+//! The operations as CUDA kernels, launched through the driver alone.

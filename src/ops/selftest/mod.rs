@@ -1,0 +1,1 @@
+//! Holds a back end against `burn`.
