@@ -26,7 +26,7 @@ pub struct Block {
     pub edge_ids: Vec<u32>,
     /// If the request asks for degrees: how many visible edges each segment has, sampled or not.
     pub segment_degree: Vec<f32>,
-    /// The same for each source.
+    /// The same for the reverses of each source's edges, but at least 1: they may lie in the future.
     pub source_degree: Vec<f32>,
     outgoing: OnceLock<Lists<Outgoing>>,
 }
@@ -140,7 +140,7 @@ impl<'a> Sampler<'a> {
         let used = used.ranked();
         block.edges.items.iter_mut().for_each(|source| *source = used.rank(*source));
         if request.degrees {
-            let degree = |&source: &u32| self.degree(graph.source_segment[source as usize] as usize);
+            let degree = |&source: &u32| self.degree(graph.source_segment[source as usize] as usize).max(1.0);
             block.source_degree = used.members.iter().map(degree).collect();
         }
 

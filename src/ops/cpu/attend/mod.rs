@@ -1,0 +1,223 @@
+//! Fused attention. Reference: `burn::attend`.
+//!
+//! Work: the forward pass goes by destination. The backward pass goes by destination for the logits'
+//! gradients, and then by source for the values'. All that is kept between passes is edges × heads.
+//! Determinism: a destination or a source is summed by one task, in the order of its edges.
+
+mod by_destination;
+mod by_source;
+mod forward;
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::simd::{Isa, axpy, prefetch_row, row};
+use super::work::{contribute, cut};
+use crate::ops::{Attend, Attended, Score, Tape, Tensor, Var, host};
+use crate::random::Dropout;
+use crate::sample::Block;
+
+/// How many edges ahead rows are fetched: enough to cover a miss to main memory.
+const AHEAD: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Sum,
+    Mean,
+    Symmetric,
+    Additive,
+    Dynamic,
+    Dot,
+}
+
+impl Kind {
+    fn has_softmax(self) -> bool {
+        matches!(self, Self::Additive | Self::Dynamic | Self::Dot)
+    }
+}
+
+/// The arguments as slices, which threads can share. What a kind does not use is empty.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    isa: Isa,
+    block: &'a Block,
+    kind: Kind,
+    heads: usize,
+    /// Columns per head.
+    depth: usize,
+    values: &'a [f32],
+    keys: &'a [f32],
+    queries: &'a [f32],
+    vectors: &'a [f32],
+    edge_features: &'a [f32],
+    edge_weight: &'a [f32],
+    /// Features per edge.
+    features: usize,
+    dropout: Dropout,
+}
+
+/// The score's kind, and its keys, queries and vectors.
+fn parts(score: &Score) -> (Kind, [Option<&Tensor>; 3]) {
+    match score {
+        Score::Sum => (Kind::Sum, [None; 3]),
+        Score::Mean => (Kind::Mean, [None; 3]),
+        Score::Symmetric => (Kind::Symmetric, [None; 3]),
+        Score::Additive { queries, vectors } => (Kind::Additive, [None, Some(queries), Some(vectors)]),
+        Score::Dynamic { queries, vectors } => (Kind::Dynamic, [None, Some(queries), Some(vectors)]),
+        Score::Dot { queries, keys } => (Kind::Dot, [Some(keys), Some(queries), None]),
+    }
+}
+
+/// Runs `$body` vectorised, with `$inputs` holding a constant depth where that is a few whole vectors,
+/// so that the loops over a head unroll.
+macro_rules! specialized {
+    ($inputs:ident, |$simd:ident| $body:expr) => {
+        match $inputs.depth {
+            8 => specialized!($inputs, 8, $simd, $body),
+            16 => specialized!($inputs, 16, $simd, $body),
+            32 => specialized!($inputs, 32, $simd, $body),
+            depth => specialized!($inputs, depth, $simd, $body),
+        }
+    };
+    ($inputs:ident, $depth:expr, $simd:ident, $body:expr) => {
+        vectorized!($inputs.isa, |$simd| {
+            let $inputs = Inputs { depth: $depth, ..$inputs };
+            $body
+        })
+    };
+}
+use specialized;
+
+impl<'a> Inputs<'a> {
+    fn new(isa: Isa, attend: &'a Attend) -> Self {
+        let (kind, tensors) = parts(&attend.score);
+        let [keys, queries, vectors] = tensors.map(|tensor| tensor.map_or(&[][..], Tensor::host));
+        let (edges, depth) = (attend.edges.as_ref(), attend.values.cols / attend.heads);
+        Self {
+            isa: isa.fitting(depth),
+            block: attend.block.host(),
+            kind,
+            heads: attend.heads,
+            depth,
+            values: attend.values.host(),
+            keys,
+            queries,
+            vectors,
+            edge_features: edges.map_or(&[], |edges| edges.features.host()),
+            edge_weight: edges.map_or(&[], |edges| edges.weight.host()),
+            features: edges.map_or(0, |edges| edges.features.cols),
+            dropout: attend.dropout,
+        }
+    }
+
+    #[inline(always)]
+    fn width(&self) -> usize {
+        self.heads * self.depth
+    }
+
+    #[inline(always)]
+    fn first_segment(&self, destination: usize) -> usize {
+        self.block.segments.offsets[destination] as usize
+    }
+
+    #[inline(always)]
+    fn first_edge(&self, destination: usize) -> usize {
+        self.block.edges.offsets[self.first_segment(destination)] as usize
+    }
+
+    fn edges_into(&self, destinations: &Range<usize>) -> Range<usize> {
+        self.first_edge(destinations.start)..self.first_edge(destinations.end)
+    }
+
+    /// Edges per task, out of `total`.
+    fn grain(total: usize) -> usize {
+        (total / 256).max(512)
+    }
+
+    /// Runs of destinations with about as much work in each.
+    fn tasks(&self) -> Vec<Range<usize>> {
+        let (all, cost) =
+            (self.block.destinations(), |destination| self.first_edge(destination) + destination);
+        cut(0..all, Self::grain(cost(all)), cost).collect()
+    }
+
+    #[inline(always)]
+    fn fetch_ahead(&self, table: &[f32], edge: usize) {
+        if let Some(&source) = self.block.edges.items.get(edge + AHEAD) {
+            prefetch_row(table, source, self.width());
+        }
+    }
+
+    #[inline(always)]
+    fn features_of(&self, edge: usize) -> &'a [f32] {
+        row(self.edge_features, self.block.edge_ids[edge] as usize, self.features)
+    }
+
+    /// The row of `table` that `edge` carries: its source's, plus the edge's own term if it has features.
+    #[inline(always)]
+    fn carried<'s, S: Simd>(
+        &self,
+        simd: S,
+        table: &'s [f32],
+        edge: usize,
+        relation: usize,
+        scratch: &'s mut [f32],
+    ) -> &'s [f32] {
+        let width = self.width();
+        let source = row(table, self.block.edges.items[edge] as usize, width);
+        if self.features == 0 {
+            return source;
+        }
+        scratch.copy_from_slice(source);
+        for (feature, &value) in self.features_of(edge).iter().enumerate() {
+            if value != 0.0 {
+                axpy(simd, scratch, value, row(self.edge_weight, relation * self.features + feature, width));
+            }
+        }
+        &scratch[..width]
+    }
+}
+
+pub fn attend(isa: Isa, tape: &mut Tape, mut attend: Attend) -> Attended {
+    let base = attend.base.take();
+    let (base_var, inputs) = (Var::of(base.as_ref()), Inputs::new(isa, &attend));
+    let (kind, width) = (inputs.kind, inputs.width());
+    let mut output = base.unwrap_or_else(|| host::zeros(inputs.block.destinations(), width));
+    let mut attention = host::dirty(inputs.block.edge_ids.len(), inputs.heads);
+    forward::run(inputs, output.host_mut(), attention.host_mut());
+
+    let [keys, queries, vectors] = parts(&attend.score).1.map(Var::of);
+    let edge_weight = Var::of(attend.edges.as_ref().map(|edges| &edges.weight));
+    let (values, shown) = (attend.values.var, kind.has_softmax().then(|| attention.clone()));
+    let output = tape.record(
+        output,
+        &[values, keys, queries, vectors, edge_weight, base_var],
+        move |gradient, gradients| {
+            let inputs = Inputs::new(isa, &attend);
+            let (factors, query_gradient) = by_destination::run(inputs, attention.host(), gradient.host());
+            drop(attention);
+            contribute(isa, gradients, queries, query_gradient);
+            by_source::run(
+                inputs,
+                factors.host(),
+                gradient.host(),
+                [values, keys, vectors, edge_weight],
+                gradients,
+            );
+            contribute(isa, gradients, base_var, gradient);
+            Ok(())
+        },
+    );
+    Attended { output, attention: shown }
+}
+
+#[inline(always)]
+fn leaky(x: f32) -> f32 {
+    x * slope(x)
+}
+
+#[inline(always)]
+fn slope(x: f32) -> f32 {
+    if x > 0.0 { 1.0 } else { crate::ops::LEAK }
+}
