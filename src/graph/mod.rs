@@ -1,6 +1,8 @@
 //! Splits, and the immutable typed adjacency.
 
 mod adjacency;
+#[cfg(test)]
+pub mod adjacency_tests;
 mod bitset;
 mod lists;
 

@@ -7,6 +7,8 @@
 //! card build the same one.
 
 mod block;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
