@@ -8,7 +8,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
@@ -55,7 +55,7 @@ def words(package: Message) -> set[str]:
     return set(re.findall(r"[a-z]{2,}", f"{package['Package']} {summary}".lower()))
 
 
-def write(name: str, header: list[str], rows: Iterable[Sequence[str]]) -> None:
+def write(name: str, header: list[str], rows: Iterable[tuple[str, ...]]) -> None:
     with (FOLDER / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *sorted(rows)])
 
@@ -72,11 +72,11 @@ def main() -> None:
 
     uses = Counter(word for name in names for word in words(packages[name]))
 
-    def row(package: Message) -> list[str]:
+    def row(package: Message) -> tuple[str, ...]:
         size = package["Installed-Size"]
         log_size = f"{math.log1p(int(size)):.2f}" if size else ""
         shared = " ".join(sorted(word for word in words(package) if uses[word] > 1))
-        return [package["Package"], package["Section"], package["Priority"], log_size, shared]
+        return package["Package"], package["Section"], package["Priority"], log_size, shared
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     columns = ["id", "section", "priority", "log_kb", "words"]
