@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Ids, Matrix};
+use super::{Ids, Matrix, Schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct Dataset {
@@ -61,6 +61,7 @@ pub struct Marks {
     /// Finite; dates are seconds since 1970.
     pub time: Option<Vec<f64>>,
     /// From a split column or from split files. A row with an empty cell is in no split.
+    /// Every relation of such a table has it, even one that is not a target.
     pub split: Option<Vec<Option<Split>>>,
     /// Only on the tables that the task labels.
     pub labels: Option<Labels>,
@@ -97,17 +98,4 @@ pub struct SparseRows {
     pub offsets: Vec<u32>,
     pub columns: Vec<u32>,
     pub values: Vec<f32>,
-}
-
-/// All that reading learned from the tables, and that other tables need to be encoded alike.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Schema {
-    pub labels: Option<LabelSchema>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct LabelSchema {
-    pub objective: crate::config::Objective,
-    /// The classes, the labels or the numeric columns, as typed.
-    pub names: Vec<String>,
 }

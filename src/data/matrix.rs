@@ -2,18 +2,42 @@
 
 use std::sync::Arc;
 
+use memmap2::Mmap;
+
 /// Row-major, and cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Matrix {
-    values: Arc<Vec<f32>>,
+    store: Arc<Store>,
     rows: usize,
     cols: usize,
+}
+
+#[derive(Debug)]
+enum Store {
+    Owned(Vec<f32>),
+    /// The values start at byte `start`. Their `hash` is taken beforehand, so that no page has to be mapped in for it.
+    Mapped {
+        map: Mmap,
+        start: usize,
+        hash: u64,
+    },
+}
+
+/// Values are hashed in pieces of this many, so that threads can share the work.
+pub(super) const HASHED_TOGETHER: usize = 1 << 16;
+
+pub(super) fn hash_of<T: bytemuck::Pod>(values: &[T]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(values))
 }
 
 impl Matrix {
     pub fn new(values: Vec<f32>, rows: usize, cols: usize) -> Self {
         assert_eq!(values.len(), rows * cols);
-        Self { values: Arc::new(values), rows, cols }
+        Self { store: Arc::new(Store::Owned(values)), rows, cols }
+    }
+
+    pub(super) fn mapped(map: Mmap, start: usize, hash: u64, rows: usize, cols: usize) -> Self {
+        Self { store: Arc::new(Store::Mapped { map, start, hash }), rows, cols }
     }
 
     pub fn rows(&self) -> usize {
@@ -25,6 +49,32 @@ impl Matrix {
     }
 
     pub fn values(&self) -> &[f32] {
-        &self.values
+        match &*self.store {
+            Store::Owned(values) => values,
+            Store::Mapped { map, start, .. } => {
+                bytemuck::cast_slice(&map[*start..][..self.rows * self.cols * 4])
+            }
+        }
+    }
+
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values()[row * self.cols..][..self.cols]
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        matches!(*self.store, Store::Mapped { .. })
+    }
+
+    /// A copy of these rows.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let values = rows.iter().flat_map(|&row| self.row(row as usize)).copied().collect();
+        Self::new(values, rows.len(), self.cols)
+    }
+
+    pub(super) fn hash(&self) -> u64 {
+        match &*self.store {
+            Store::Owned(values) => hash_of(&values.chunks(HASHED_TOGETHER).map(hash_of).collect::<Vec<_>>()),
+            Store::Mapped { hash, .. } => *hash,
+        }
     }
 }
