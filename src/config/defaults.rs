@@ -12,6 +12,8 @@ pub struct Shape {
     pub relations: usize,
     /// Training examples.
     pub examples: usize,
+    /// Whether a class has under a tenth of the training examples that the largest has.
+    pub has_rare_class: bool,
 }
 
 impl Default for Task {
@@ -25,6 +27,7 @@ impl Default for Task {
             valid: 0.1,
             test: 0.1,
             split_by: None,
+            split_seed: None,
             snapshots: 16,
             folds: None,
             fold: None,
@@ -39,6 +42,7 @@ impl Default for Task {
     }
 }
 
+/// The plain model, which is what a config that names its `layer` starts from.
 impl Default for Model {
     fn default() -> Self {
         Self {
@@ -59,6 +63,7 @@ impl Default for Model {
             identity: None,
             pool: Pool::Mean,
             relations: Relations::Separate,
+            vectors: Vectors::Featureless,
         }
     }
 }
@@ -81,13 +86,109 @@ impl Default for Train {
     }
 }
 
+/// Above this many edges, a step over every neighbour takes seconds on a CPU.
+const MANY_EDGES: usize = 2_000_000;
+/// Above this many relations, a matrix for each costs more than it learns.
+const MANY_RELATIONS: usize = 32;
+/// Up to this many nodes, scoring all of them costs no more than the layers do.
+const FEW_NODES: usize = 8_000;
+/// Up to this many labels, a model has to be held back from learning them by heart.
+const FEW_LABELS: usize = 5_000;
+
 impl Config {
-    /// Fills in the model and training settings that the user left out.
+    /// Fills in the settings that the user left out.
     pub fn fill_defaults(&mut self, shape: &Shape) -> Result<()> {
-        let _ = (shape.nodes, shape.edges, shape.relations, shape.examples);
-        self.model = self.over("model", Model::default());
-        self.train = self.over("train", Train::default());
+        let mut task =
+            Task { objective: self.task.objective, split_by: self.task.split_by, ..Task::default() };
+        if shape.has_rare_class {
+            task.class_weights = ClassWeights::Balanced;
+        }
+        if shape.nodes <= FEW_NODES && (self.task.loss == Loss::Softmax) {
+            task.negatives = Count::All;
+        }
+        if self.task.loss == Loss::Bce {
+            task.negatives = Count::Some(5);
+        }
+        self.task = self.over("task", task);
+
+        let (model, train) = self.starting_point(shape);
+        self.model = self.over("model", model);
+        self.train = self.over("train", train);
+        self.fit_together(shape)?;
         self.validate()
+    }
+
+    fn starting_point(&self, shape: &Shape) -> (Model, Train) {
+        let (mut model, mut train) = (Model::default(), Train::default());
+        let is_free = !self.gives("model.layer");
+        if shape.relations > MANY_RELATIONS {
+            model.relations = Relations::Shared;
+        }
+        match self.task.kind {
+            TaskKind::Link | TaskKind::Edge if is_free => model.vectors = Vectors::All,
+            TaskKind::Link | TaskKind::Edge => {}
+            TaskKind::Node if shape.examples <= FEW_LABELS && shape.edges <= MANY_EDGES => {
+                train.batch_size = Count::All;
+                if is_free {
+                    model = Model {
+                        root: Root::Loop,
+                        dropout: 0.5,
+                        input_dropout: 0.5,
+                        output_dropout: 0.5,
+                        ..model
+                    };
+                    train = Train { lr: 0.01, l2: 5e-4, weight_decay: 0.0, ..train };
+                }
+            }
+            TaskKind::Node => {}
+            TaskKind::Graph => {
+                // A vector of one graph's node says nothing about another graph.
+                model.vectors = Vectors::None;
+                train.batch_size = Count::Some(64);
+            }
+        }
+        (model, train)
+    }
+
+    /// The defaults that follow from other settings.
+    fn fit_together(&mut self, shape: &Shape) -> Result<()> {
+        let gives = |key| self.source.gives(key);
+        let (model, train) = (&mut self.model, &mut self.train);
+        if !gives("model.heads") {
+            model.heads = (1..=model.heads).rev().find(|heads| model.hidden % heads == 0).unwrap_or(1);
+        } else if !gives("model.hidden") {
+            model.hidden = model.hidden.next_multiple_of(2 * model.heads);
+        }
+        if !gives("train.fanout") {
+            let sampled = shape.edges > MANY_EDGES
+                && self.task.kind != TaskKind::Graph
+                && train.batch_size != Count::All;
+            train.fanout = vec![if sampled { 10 } else { -1 }; model.layers];
+        } else if !gives("model.layers") {
+            model.layers = train.fanout.len();
+        }
+
+        // Small data needs many epochs to make enough steps, and more patience to go with them.
+        let steps = match train.batch_size {
+            Count::Some(size) => shape.examples.div_ceil(size as usize).max(1) as u64,
+            Count::All => 1,
+        };
+        if train.epochs.is_none() && train.max_steps.is_none() {
+            train.epochs = Some((3000 / steps).clamp(50, 1000));
+        }
+        if !gives("train.patience") {
+            train.patience = (300 / steps).clamp(5, 100);
+        }
+        if self.task.kind == TaskKind::Link && self.task.decoder == Decoder::Complex && model.hidden % 2 == 1
+        {
+            if gives("task.decoder") {
+                return Err(self
+                    .error("model.hidden", "the `complex` decoder needs an even `model.hidden`")
+                    .hint("change `hidden`, or set `task.decoder` to \"distmult\""));
+            }
+            self.task.decoder = Decoder::Distmult;
+        }
+        Ok(())
     }
 
     /// The user's keys of table `name`, laid over `defaults`.

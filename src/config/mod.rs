@@ -3,18 +3,20 @@
 mod defaults;
 mod settings;
 mod source;
+mod stored;
 mod tables;
 mod validate;
 mod values;
 
 use std::fmt::Display;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 pub use defaults::Shape;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 pub use settings::*;
 use source::Source;
+pub use stored::Difference;
 pub use tables::*;
 pub use values::{Count, Device, Interval, Names};
 
@@ -80,37 +82,4 @@ impl Config {
         self.source.error(key, cause)
     }
 
-    /// The settings as TOML for a file in `folder`, less the keys that this task does not read.
-    pub fn to_table(&self, folder: &Path) -> toml::Table {
-        let mut moved = self.clone();
-        for path in moved.paths_mut() {
-            *path = relative(path, folder);
-        }
-        let mut table = toml::Table::try_from(moved).expect("a config is a table");
-        let other_tasks = validate::TASK_KEYS.iter().filter(|(_, kinds)| !kinds.contains(&self.task.kind));
-        for key in other_tasks.map(|(key, _)| *key).chain(self.task.folds.map(|_| "task.test")) {
-            let (outer, inner) = key.split_once('.').expect("these keys are dotted");
-            table[outer].as_table_mut().and_then(|outer| outer.remove(inner));
-        }
-        table
-    }
-}
-
-/// The way from `folder` to `path`, so that a run and its data can move together.
-fn relative(path: &Path, folder: &Path) -> PathBuf {
-    // A glob, or a folder yet to be made, exists only up to some ancestor.
-    let real = |path: &Path| {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let resolved = |head: &Path| Some(head.canonicalize().ok()?.join(path.strip_prefix(head).ok()?));
-        path.ancestors().skip(usize::from(path.is_file())).find_map(resolved).unwrap_or(path.clone())
-    };
-    let (path, folder) = (real(path), real(folder));
-    let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    // With only the root in common, the two are not going to be moved together.
-    if shared <= 1 {
-        return path.components().collect();
-    }
-    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(path.components().skip(shared)).collect();
-    Path::new(if way.as_os_str().is_empty() { "." } else { "" }).join(way)
 }

@@ -34,6 +34,7 @@ choice! {
     Residual { None, Previous, Input }
     Pool { Mean, Sum, Max }
     Relations { Separate, Shared }
+    Vectors { Featureless, All, None }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -49,6 +50,8 @@ pub struct Task {
     pub valid: f64,
     pub test: f64,
     pub split_by: Option<SplitBy>,
+    /// Without it, `seed` deals the split too.
+    pub split_seed: Option<u64>,
     pub snapshots: u32,
     pub folds: Option<u32>,
     /// Which of the `folds` this run holds out, from 1. Without it, each gets a run.
@@ -84,6 +87,8 @@ pub struct Model {
     pub identity: Option<f64>,
     pub pool: Pool,
     pub relations: Relations,
+    /// Which node types get a learned vector per node.
+    pub vectors: Vectors,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

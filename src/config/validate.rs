@@ -104,7 +104,11 @@ impl Config {
         )?;
 
         let (hidden, heads) = (model.hidden, model.heads);
-        if self.gives("model.heads") && model.layer.attends() && hidden % heads != 0 {
+        if self.gives("model.heads")
+            && self.gives("model.hidden")
+            && model.layer.attends()
+            && hidden % heads != 0
+        {
             let divides = |n: &usize| hidden % n == 0;
             let near = [(1..heads).rev().find(divides), (heads..=hidden).find(divides)];
             let near: Vec<_> = near.iter().flatten().map(usize::to_string).collect();

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{BitSet, Lists, accumulate, span};
+use super::{BitSet, Lists, accumulate};
 
 /// The id of the self-loops that `root = "loop"` adds. They are never hidden or dropped.
 pub const LOOP: u32 = 0;
@@ -167,9 +167,12 @@ impl Adjacency {
 
     /// The edges into `node`, over all relations.
     pub fn incoming(&self, node: u32) -> &[Entry] {
-        let segments = span(&self.segments.offsets, node as usize);
-        &self.entries.items
-            [self.entries.offsets[segments.start] as usize..self.entries.offsets[segments.end] as usize]
+        &self.entries.items[self.incoming_range(node)]
+    }
+
+    pub(super) fn incoming_range(&self, node: u32) -> Range<usize> {
+        let segments = self.segments.range(node as usize);
+        self.entries.offsets[segments.start] as usize..self.entries.offsets[segments.end] as usize
     }
 
     /// The node that `entry` comes from.

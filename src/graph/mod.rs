@@ -4,8 +4,14 @@ mod adjacency;
 #[cfg(test)]
 pub mod adjacency_tests;
 mod bitset;
+mod edges;
 mod lists;
+mod messages;
+mod split;
 
 pub use adjacency::{Adjacency, EdgeList, Entry, LOOP, carve};
 pub use bitset::{BitSet, Ranked};
+pub use edges::{Edges, Groups};
 pub use lists::{Lists, accumulate, span};
+pub use messages::Messages;
+pub use split::{split_at_random, split_by_time};

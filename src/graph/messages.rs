@@ -1,0 +1,158 @@
+//! The graph that a model sees: the edges that are not held out, in order of time, with their reverses.
+//!
+//! Invariant: a held-out edge has no id, so nothing built from the adjacency can depend on it.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Adjacency, EdgeList, Edges, LOOP, Lists};
+use crate::data::{Dataset, Matrix};
+
+#[derive(Debug)]
+pub struct Messages {
+    pub adjacency: Arc<Adjacency>,
+    /// The adjacency's relations, reverses and loops included.
+    pub relations: Vec<String>,
+    /// By edge id, as wide as the widest relation's.
+    pub features: Option<Matrix>,
+    /// The edge that has each id from 1 on.
+    edges: Vec<u32>,
+    /// Their times, if the graph has any.
+    times: Vec<f64>,
+    /// What [`Messages::with_own_past`] added to the ids of edges later than their destination.
+    postponed: u32,
+}
+
+impl Messages {
+    /// `included` lists the edges in ascending order, and `times` has one for every edge, with minus
+    /// infinity for those that were always there.
+    pub fn new(
+        data: &Dataset,
+        edges: &Edges,
+        mut included: Vec<u32>,
+        times: Option<&[f64]>,
+        loops: bool,
+    ) -> Self {
+        if let Some(times) = times {
+            included.par_sort_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
+        }
+        let by_relation = included.iter().zip(1u32..).map(|(&edge, id)| (edges.relation_of(edge) as u32, id));
+        let by_relation = Lists::group(data.relations.len(), by_relation);
+        let (mut lists, mut relations) = (Vec::new(), Vec::new());
+        for (relation, ids) in data.relations.iter().zip(by_relation.iter()) {
+            let end =
+                |nodes: &[u32]| ids.iter().map(|&id| nodes[included[id as usize - 1] as usize]).collect();
+            let undirected = relation.is_symmetric();
+            lists.push(EdgeList {
+                src: end(&edges.src),
+                dst: end(&edges.dst),
+                ids: ids.to_vec(),
+                undirected,
+            });
+            relations.push(relation.name.clone());
+            relations.extend((!undirected).then(|| format!("{} (reverse)", relation.name)));
+        }
+        for (node_type, nodes) in data.nodes.iter().enumerate().filter(|_| loops) {
+            let own: Vec<_> = (0..data.relations.len())
+                .filter(|&r| [data.relations[r].from, data.relations[r].to] == [node_type; 2])
+                .collect();
+            // With one undirected relation a node is among its own neighbours, as in the GAT and GCN
+            // papers. With more, a loop in each would multiply the edges.
+            let list = match own[..] {
+                [only] if lists[only].undirected => only,
+                _ => {
+                    lists.push(EdgeList { undirected: true, ..EdgeList::default() });
+                    relations.push(format!("{} (loop)", nodes.name));
+                    lists.len() - 1
+                }
+            };
+            let (list, nodes) = (&mut lists[list], edges.nodes_of(node_type));
+            list.ids.splice(0..0, nodes.clone().map(|_| LOOP));
+            list.src.splice(0..0, nodes.clone());
+            list.dst.splice(0..0, nodes);
+        }
+        Self {
+            adjacency: Arc::new(Adjacency::new(edges.types.clone(), &lists)),
+            relations,
+            features: edge_features(data, edges, &included),
+            times: times
+                .map_or(Vec::new(), |times| included.iter().map(|&edge| times[edge as usize]).collect()),
+            edges: included,
+            postponed: 0,
+        }
+    }
+
+    /// Lets each node see the edges up to its own time, whatever the horizon. Nothing later than an
+    /// example reaches it that way either, since an edge is no earlier than its ends. Without this, a
+    /// node newer than its snapshot would have no edges at all.
+    pub fn with_own_past(mut self, node_times: &[f64]) -> Self {
+        self.postponed = self.edges.len() as u32;
+        let adjacency = Arc::get_mut(&mut self.adjacency).expect("it is not shared yet");
+        for (node, &time) in node_times.iter().enumerate() {
+            let last = self.times.partition_point(|&edge| edge <= time) as u32;
+            let range = adjacency.incoming_range(node as u32);
+            adjacency.entries.items[range]
+                .iter_mut()
+                .filter(|entry| entry.id > last)
+                .for_each(|entry| entry.id += self.postponed);
+        }
+        adjacency.edge_ids += self.postponed;
+        self.features = self.features.map(|features| {
+            let values = [features.values(), &features.values()[features.cols()..]].concat();
+            Matrix::new(values, 2 * features.rows() - 1, features.cols())
+        });
+        self
+    }
+
+    /// The horizon that shows the edges before `time`, or up to it if `inclusive`.
+    pub fn horizon(&self, time: f64, inclusive: bool) -> u32 {
+        self.postponed
+            + 1
+            + self.times.partition_point(|&edge| edge < time || inclusive && edge == time) as u32
+    }
+
+    /// The edges that are not held out.
+    pub fn edges(&self) -> &[u32] {
+        &self.edges
+    }
+
+    /// The edge with this id, unless it is a loop.
+    pub fn edge(&self, id: u32) -> Option<u32> {
+        (id != LOOP).then(|| self.edges[(id as usize - 1) % self.edges.len()])
+    }
+
+    /// The id of each of `count` edges, with [`LOOP`] for those left out.
+    pub fn ids(&self, count: usize) -> Vec<u32> {
+        let mut ids = vec![LOOP; count];
+        self.edges.iter().zip(1..).for_each(|(&edge, id)| ids[edge as usize] = id);
+        ids
+    }
+
+    /// A node's edges, not counting its loop.
+    pub fn degree(&self, node: u32) -> usize {
+        let incoming = self.adjacency.incoming(node);
+        let segments = self.adjacency.segments.range(node as usize);
+        incoming.len() - segments.filter(|&segment| self.adjacency.entries.get(segment)[0].id == LOOP).count()
+    }
+}
+
+fn edge_features(data: &Dataset, edges: &Edges, included: &[u32]) -> Option<Matrix> {
+    let cols = data.relations.iter().filter_map(|relation| Some(relation.features.as_ref()?.cols())).max()?;
+    let mut values = vec![0.0; (included.len() + 1) * cols];
+    values[cols..]
+        .par_chunks_mut(cols.max(1))
+        .zip(included)
+        .for_each(|(values, &edge)| edges.copy_features(data, edge, values));
+    (cols > 0).then(|| Matrix::new(values, included.len() + 1, cols))
+}
+
+impl Edges {
+    /// Writes the edge's features, if it has any, to the start of `to`.
+    pub fn copy_features(&self, data: &Dataset, edge: u32, to: &mut [f32]) {
+        if let Some(features) = &data.relations[self.relation_of(edge)].features {
+            let (row, cols) = (self.rows.items[edge as usize] as usize, features.cols());
+            to[..cols].copy_from_slice(&features.values()[row * cols..][..cols]);
+        }
+    }
+}

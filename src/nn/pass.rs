@@ -1,0 +1,74 @@
+//! One forward pass, and its backward pass if it trains.
+
+use super::weights::{Id, Weights};
+use crate::config::Activation;
+use crate::error::Result;
+use crate::ops::{Backend, Rows, Tape, Target, Tensor};
+use crate::random::{Dropout, Key};
+
+pub struct Pass<'a> {
+    pub ops: &'a dyn Backend,
+    pub tape: Tape,
+    weights: Vec<Tensor>,
+    /// Where the next dropout mask comes from. Only a training pass has it.
+    key: Option<Key>,
+    /// Set it to `Some` to collect each layer's [`attention`](crate::ops::Attended::attention).
+    pub attention: Option<Vec<Option<Tensor>>>,
+}
+
+impl<'a> Pass<'a> {
+    /// With a `key` the pass trains: it applies dropout and records its operations.
+    pub fn new(weights: &'a Weights, key: Option<Key>) -> Self {
+        let mut tape = Tape::default();
+        let tensors = weights.list.iter().map(|weight| weight.tensor.clone());
+        let tensors = tensors.map(|tensor| if key.is_some() { tape.watch(tensor) } else { tensor }).collect();
+        Self { ops: &*weights.ops, tape, weights: tensors, key, attention: None }
+    }
+
+    /// The loss of `scores`, and each weight's gradient.
+    pub fn backward(self, scores: Tensor, target: &Target) -> Result<(Tensor, Vec<Option<Tensor>>)> {
+        let var = scores.var;
+        let (loss, gradient) = self.ops.loss(scores, target)?;
+        let mut gradients = self.tape.backward(var, gradient)?;
+        Ok((loss, self.weights.iter().map(|weight| gradients.take(weight.var)).collect()))
+    }
+
+    pub(super) fn weight(&self, id: Id) -> Tensor {
+        self.weights[id.0].clone()
+    }
+
+    /// A mask that no other call in this pass gets.
+    pub(super) fn dropout(&mut self, rate: f64) -> Dropout {
+        self.key = self.key.map(|key| key.with(0));
+        self.key.map_or(Dropout::NONE, |key| Dropout::new(rate, key))
+    }
+
+    pub(super) fn activate(&mut self, x: Tensor, activation: Activation, rate: f64) -> Result<Tensor> {
+        let dropout = self.dropout(rate);
+        if activation == Activation::None && !dropout.is_active() {
+            return Ok(x);
+        }
+        self.ops.activate(&mut self.tape, x, activation, dropout)
+    }
+
+    pub(super) fn linear(
+        &mut self,
+        x: Tensor,
+        rows: Option<&Rows>,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<Tensor> {
+        self.ops.linear(&mut self.tape, x, rows, weight, bias)
+    }
+
+    pub fn gather(&mut self, x: Tensor, rows: &Rows) -> Result<Tensor> {
+        self.ops.gather(&mut self.tape, x, rows)
+    }
+
+    /// The sum of at least one tensor.
+    pub(super) fn sum(&mut self, terms: impl IntoIterator<Item = Tensor>) -> Result<Tensor> {
+        let mut terms = terms.into_iter();
+        let first = terms.next().expect("there is a term");
+        terms.try_fold(first, |sum, term| self.ops.mix(&mut self.tape, sum, term, [1.0; 2]))
+    }
+}

@@ -1,0 +1,16 @@
+//! Link, node, graph and edge tasks: examples, batches, losses, metrics and baselines.
+
+mod evaluation;
+mod examples;
+pub mod labelled;
+pub mod link;
+mod metrics;
+mod model;
+mod problem;
+mod schedule;
+
+pub use evaluation::{Depth, Evaluation, Scores, Slice};
+pub use metrics::{Metrics, is_better};
+pub use model::{Head, Model};
+pub use problem::{Problem, Snapshot};
+pub use schedule::Schedule;

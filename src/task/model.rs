@@ -1,0 +1,150 @@
+//! A problem's model on a back end.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Depth, Evaluation, Problem, Snapshot, labelled, link};
+use crate::config::{self, Count, TaskKind};
+use crate::data::Split;
+use crate::error::Result;
+use crate::graph::Lists;
+use crate::nn::{Encoder, Pass, Weights};
+use crate::ops::{Backend, Batch, Resident, Tensor};
+use crate::random::{Dropout, Key};
+use crate::sample::Request;
+
+pub struct Model<'a> {
+    pub problem: &'a Problem,
+    pub weights: Weights,
+    pub encoder: Encoder,
+    pub head: Head<'a>,
+    resident: Resident,
+    edge_dropout: f64,
+    /// The batches that come again and again: a full training batch, and the validation split's.
+    kept: RefCell<Vec<(Request, Batch)>>,
+}
+
+pub enum Head<'a> {
+    Link(link::Head<'a>),
+    Labelled(labelled::Head),
+}
+
+impl<'a> Model<'a> {
+    pub fn new(problem: &'a Problem, ops: Rc<dyn Backend>) -> Result<Self> {
+        Self::with_settings(problem, ops, &problem.config.model)
+    }
+
+    /// The same task on the features alone, if there are any: the model with no layers and no learned vectors.
+    pub fn features_only(problem: &'a Problem, ops: Rc<dyn Backend>) -> Result<Option<Self>> {
+        let has_features = |node_type: usize| {
+            let features = &problem.data.nodes[node_type].features;
+            features.dense.is_some() || features.sparse.is_some()
+        };
+        let mut relations = problem.targets.iter().map(|&at| &problem.data.relations[at]);
+        let applies = match problem.kind() {
+            TaskKind::Link => false,
+            TaskKind::Node => has_features(problem.targets[0]),
+            TaskKind::Graph => (0..problem.data.nodes.len()).any(has_features),
+            TaskKind::Edge => {
+                relations.any(|r| r.features.is_some() || has_features(r.from) || has_features(r.to))
+            }
+        };
+        let settings =
+            config::Model { layers: 0, vectors: config::Vectors::None, ..problem.config.model.clone() };
+        applies.then(|| Self::with_settings(problem, ops, &settings)).transpose()
+    }
+
+    fn with_settings(problem: &'a Problem, ops: Rc<dyn Backend>, settings: &config::Model) -> Result<Self> {
+        let resident = ops.graph(&problem.graph.adjacency)?;
+        let mut weights = Weights::new(ops, problem.config.seed);
+        let encoder = Encoder::new(&mut weights, settings, &problem.data, &problem.graph)?;
+        let head = match problem.kind() {
+            TaskKind::Link => Head::Link(link::Head::new(&mut weights, problem)?),
+            _ => Head::Labelled(labelled::Head::new(&mut weights, problem, settings)?),
+        };
+        Ok(Self {
+            problem,
+            weights,
+            encoder,
+            head,
+            resident,
+            edge_dropout: settings.edge_dropout,
+            kept: RefCell::default(),
+        })
+    }
+
+    pub fn ops(&self) -> &dyn Backend {
+        &*self.weights.ops
+    }
+
+    /// A training step's loss, and each weight's gradient.
+    pub fn gradients(&self, batch: &Snapshot, key: Key) -> Result<(Tensor, Vec<Option<Tensor>>)> {
+        let mut pass = Pass::new(&self.weights, Some(key.named("dropout")));
+        let (scores, target) = match &self.head {
+            Head::Link(head) => head.train(self, &mut pass, batch, key)?,
+            Head::Labelled(head) => head.train(self, &mut pass, batch, key)?,
+        };
+        pass.backward(scores, &target)
+    }
+
+    pub fn evaluate(&self, split: Split, depth: Depth) -> Result<Evaluation> {
+        let examples = self.problem.examples(split);
+        let mut evaluation = match &self.head {
+            Head::Link(head) => head.evaluate(self, &link::held_out(self.problem, examples), depth)?,
+            Head::Labelled(head) => head.evaluate(self, examples, depth)?,
+        };
+        evaluation.split = split.name().into();
+        evaluation.left_out = self.problem.left_out(split);
+        Ok(evaluation)
+    }
+
+    /// The request of a training step on `batch`.
+    pub(super) fn training_request(&self, seeds: Lists, batch: &Snapshot, key: Key) -> Request {
+        let exact = self.encoder.request(seeds);
+        Request {
+            fanouts: self.problem.config.train.fanouts().into_iter().take(exact.fanouts.len()).collect(),
+            key: key.named("neighbours"),
+            hidden: self.problem.hidden(&batch.examples),
+            horizon: batch.horizon,
+            dropout: Dropout::new(self.edge_dropout, key.named("edges")),
+            ..exact
+        }
+    }
+
+    /// Whether every training step has the same examples.
+    pub(super) fn is_full_batch(&self, batch: &Snapshot) -> bool {
+        self.problem.config.train.batch_size == Count::All
+            || batch.examples.len() == self.problem.examples(Split::Train).len()
+    }
+
+    /// The batch for `request`, and its top level's vectors. With `recurs`, the batch is kept for next time.
+    pub fn encode(&self, pass: &mut Pass, request: Request, recurs: bool) -> Result<(Batch, Tensor)> {
+        let is_fixed = request.fanouts.iter().all(Option::is_none)
+            && request.hidden.is_empty()
+            && !request.dropout.is_active()
+            && request.negatives.is_none();
+        let same = |other: &Request| {
+            (&other.seeds, other.horizon, other.whole_output)
+                == (&request.seeds, request.horizon, request.whole_output)
+        };
+        let mut kept = self.kept.borrow_mut();
+        let batch = match kept.iter().find(|(other, _)| is_fixed && same(other)) {
+            Some((_, batch)) => batch.clone(),
+            None => {
+                let batch = self.ops().sample(&self.resident, &request)?;
+                if recurs && is_fixed && kept.len() < 2 {
+                    kept.push((request, batch.clone()));
+                }
+                batch
+            }
+        };
+        let vectors = self.encoder.forward(pass, &batch)?;
+        Ok((batch, vectors))
+    }
+}
+
+impl Split {
+    pub fn name(self) -> &'static str {
+        ["train", "valid", "test"][self as usize]
+    }
+}

@@ -1,0 +1,178 @@
+//! A config with its data: what is to be predicted, and what a model may see meanwhile.
+
+use super::examples::Examples;
+use super::labelled::Truth;
+use super::metrics;
+use crate::config::{Config, Root, Shape, TaskKind};
+use crate::data::{Dataset, Split};
+use crate::error::{Result, suggest};
+use crate::graph::{Edges, Groups, LOOP, Lists, Messages};
+
+/// An *example* is an edge's number in link and edge tasks, a node's number within its type in node
+/// tasks, and a graph's number in graph tasks.
+pub struct Problem {
+    /// With every default filled in.
+    pub config: Config,
+    pub data: Dataset,
+    pub edges: Edges,
+    pub graph: Messages,
+    /// The relations to predict or label, or the one node type to label.
+    pub targets: Vec<usize>,
+    /// Absent in link tasks.
+    pub truth: Option<Truth>,
+    /// Each graph's nodes, in graph tasks.
+    pub members: Lists,
+    examples: Examples,
+    /// With each edge's id.
+    hiding: Option<(Groups, Vec<u32>)>,
+}
+
+/// Examples that see the same edges.
+pub struct Snapshot {
+    pub horizon: u32,
+    pub examples: Vec<u32>,
+}
+
+impl Problem {
+    /// With `task.folds` but no `task.fold`, this is the first fold.
+    pub fn new(mut config: Config, data: Dataset) -> Result<Self> {
+        let edges = Edges::new(&data)?;
+        let targets = targets(&config, &data)?;
+        let mut truth = Truth::read(&config, &data, &edges, &targets)?;
+        let mut examples = Examples::split(&mut config, &data, &edges, &targets, truth.as_ref())?;
+        let training = examples.of(Split::Train);
+        if let Some(truth) = &mut truth {
+            truth.learn(&config, training)?;
+            config.task.objective = Some(truth.objective);
+        }
+        config.fill_defaults(&Shape {
+            nodes: edges.types[data.nodes.len()] as usize,
+            edges: edges.count(),
+            relations: data.relations.len(),
+            examples: training.len(),
+            has_rare_class: truth.as_ref().is_some_and(Truth::has_rare_class),
+        })?;
+        choose_metric(&mut config, truth.as_ref())?;
+
+        let (seen, times) = (std::mem::take(&mut examples.seen), examples.timeline.as_ref());
+        let mut graph = Messages::new(
+            &data,
+            &edges,
+            seen,
+            times.map(|times| &times.edges[..]),
+            config.model.root == Root::Loop,
+        );
+        if let Some(times) = times.filter(|_| config.task.kind == TaskKind::Node) {
+            graph = graph.with_own_past(&times.nodes);
+        }
+        let hiding = examples.hiding.take().map(|hiding| (hiding, graph.ids(edges.count())));
+        let owners = data.nodes.iter().flat_map(|nodes| nodes.graph.iter().flatten().copied());
+        let members = Lists::group(
+            data.graphs.as_ref().map_or(0, |graphs| graphs.ids.len()),
+            owners.zip(0..).filter(|_| data.graphs.is_some()),
+        );
+        Ok(Self { config, data, edges, graph, targets, truth, members, examples, hiding })
+    }
+
+    pub fn kind(&self) -> TaskKind {
+        self.config.task.kind
+    }
+
+    /// In ascending order.
+    pub fn examples(&self, split: Split) -> &[u32] {
+        self.examples.of(split)
+    }
+
+    /// How many edges of a given split are no examples, because they are training edges too.
+    pub fn left_out(&self, split: Split) -> usize {
+        self.examples.left_out[split as usize]
+    }
+
+    /// The metric that picks the best checkpoint.
+    pub fn metric(&self) -> &str {
+        self.config.task.metric.as_deref().expect("it is chosen with the other defaults")
+    }
+
+    /// Whether a batch's examples are edges of the graph, which its layers must not see.
+    pub fn hides_examples(&self) -> bool {
+        self.hiding.is_some()
+    }
+
+    /// The ids of the edges that would have been held out with these training examples.
+    pub fn hidden(&self, examples: &[u32]) -> Vec<u32> {
+        let Some((groups, ids)) = &self.hiding else { return Vec::new() };
+        let edges = examples.iter().flat_map(|&example| groups.with(example));
+        edges.map(|&edge| ids[edge as usize]).filter(|&id| id != LOOP).collect()
+    }
+
+    /// Groups examples by time. Each group sees only what its earliest example may see.
+    pub fn snapshots(&self, examples: &[u32]) -> Vec<Snapshot> {
+        let Some(times) = self.examples.timeline.as_ref().filter(|_| !examples.is_empty()) else {
+            return vec![Snapshot { horizon: u32::MAX, examples: examples.to_vec() }];
+        };
+        // A node comes with its edges, while an edge must not see those of its own moment.
+        let inclusive = self.kind() == TaskKind::Node;
+        let horizons: Vec<_> = examples
+            .iter()
+            .map(|&example| self.graph.horizon(times.examples[example as usize], inclusive))
+            .collect();
+        let (mut sorted, most) = (horizons.clone(), self.config.task.snapshots as usize);
+        sorted.sort_unstable();
+        let mut starts: Vec<_> = (0..most).map(|at| sorted[at * sorted.len() / most]).collect();
+        sorted.dedup();
+        starts.dedup();
+        let starts = if sorted.len() <= most { sorted } else { starts };
+        let keyed = horizons
+            .iter()
+            .zip(examples)
+            .map(|(own, &example)| (starts.partition_point(|start| start <= own) as u32 - 1, example));
+        let groups = Lists::group(starts.len(), keyed);
+        starts
+            .iter()
+            .zip(groups.iter())
+            .map(|(&horizon, examples)| Snapshot { horizon, examples: examples.to_vec() })
+            .collect()
+    }
+
+    /// A node's id as the user typed it.
+    pub fn id_of(&self, node: u32) -> &str {
+        self.edges.id_of(&self.data, node)
+    }
+}
+
+fn targets(config: &Config, data: &Dataset) -> Result<Vec<usize>> {
+    let named = config.task.target.as_ref().map(|names| names.as_slice());
+    match config.task.kind {
+        TaskKind::Graph => Ok(Vec::new()),
+        TaskKind::Node => match (0..data.nodes.len())
+            .filter(|&at| data.nodes[at].marks.labels.is_some())
+            .collect::<Vec<_>>()
+        {
+            labelled if labelled.len() == 1 => Ok(labelled),
+            _ => Err(config
+                .error("task.target", "a node task labels exactly one node type")
+                .hint("name it in `task.target`")),
+        },
+        TaskKind::Link | TaskKind::Edge => {
+            let is_named = |at: &usize| {
+                let relation = &data.relations[*at];
+                named.is_none_or(|names| {
+                    names.iter().any(|name| *name == relation.name || relation.aliases.contains(name))
+                })
+            };
+            Ok((0..data.relations.len()).filter(is_named).collect())
+        }
+    }
+}
+
+fn choose_metric(config: &mut Config, truth: Option<&Truth>) -> Result<()> {
+    let names = metrics::names(config, truth);
+    let metric =
+        config.task.metric.get_or_insert_with(|| truth.map_or("mrr", Truth::default_metric).into()).clone();
+    if !names.contains(&metric.as_str()) {
+        return Err(config
+            .error("task.metric", format!("this task has no metric `{metric}`"))
+            .hint(suggest(&metric, names)));
+    }
+    Ok(())
+}
