@@ -13,3 +13,13 @@ pub mod graph;
 pub mod sample;
 
 pub mod ops;
+
+pub mod nn;
+
+pub mod task;
+
+pub mod run;
+
+pub mod train;
+
+pub mod cli;

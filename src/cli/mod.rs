@@ -1,0 +1,57 @@
+//! A file per command, and all printing. Results go to standard output, everything else to standard error.
+
+mod eval;
+mod log;
+mod options;
+mod output;
+mod progress;
+mod results;
+mod resume;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use options::Global;
+
+use crate::error::{Error, Kind, Result};
+
+/// Trains graph neural networks on your tables, on any NVIDIA GPU or on the CPU.
+#[derive(Parser)]
+#[command(name = "gnn", version, after_help = "Example:\n  gnn train configs/gat.toml\n  gnn eval")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Train(train::Args),
+    Resume(resume::Args),
+    Eval(eval::Args),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    log::start(&global);
+    let Err(error) = run(command, &global) else { return ExitCode::SUCCESS };
+    match error.kind {
+        Kind::ClosedPipe => {}
+        Kind::Signal(_) => log::report("", &error),
+        Kind::Input | Kind::Failure => log::report("error: ", &error),
+    }
+    error.exit_status().into()
+}
+
+fn run(command: Command, global: &Global) -> Result<()> {
+    // This thread is one of the workers, so a small operation never waits for another to wake.
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).use_current_thread();
+    threads.build_global().map_err(|e| Error::failure(format!("cannot start the threads: {e}")).hint("lower --threads"))?;
+    match command {
+        Command::Train(args) => train::run(args, global),
+        Command::Resume(args) => resume::run(args, global),
+        Command::Eval(args) => eval::run(args, global),
+    }
+}

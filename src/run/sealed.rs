@@ -1,0 +1,114 @@
+//! A folder of files with their checksums, which appears whole or not at all.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, FORMAT_VERSION};
+use crate::error::{Error, IoContext, Result};
+use crate::nn::{Array, Arrays};
+
+const MANIFEST: &str = "checksums.json";
+
+#[derive(Default, Deserialize, Serialize)]
+struct Manifest {
+    xxh3: IndexMap<String, String>,
+}
+
+fn checksum(bytes: &[u8]) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
+}
+
+/// A sealed folder being written, beside where it will go.
+pub struct Draft {
+    folder: PathBuf,
+    manifest: Manifest,
+}
+
+impl Draft {
+    pub fn new(destination: &Path) -> Result<Self> {
+        let folder = destination.with_added_extension("tmp");
+        files::remove(&folder)?;
+        fs::create_dir_all(&folder).writing(&folder)?;
+        Ok(Self { folder, manifest: Manifest::default() })
+    }
+
+    pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let (written, checksum) = rayon::join(|| files::write_synced(&self.folder.join(name), bytes), || checksum(bytes));
+        self.manifest.xxh3.insert(name.into(), checksum);
+        written
+    }
+
+    pub fn add_arrays(&mut self, name: &str, arrays: &Arrays) -> Result<()> {
+        let views = arrays.iter().map(|(name, array)| {
+            let view = TensorView::new(Dtype::F32, array.shape.into(), bytemuck::cast_slice(&array.values));
+            (name, view.expect("an array has its shape"))
+        });
+        // A single entry, as the order of several would vary from run to run.
+        let metadata = [("format_version".into(), FORMAT_VERSION.to_string())].into();
+        self.add(name, &safetensors::serialize(views, Some(metadata)).map_err(Error::failure)?)
+    }
+
+    /// Puts the folder in place. What was there moves to `displaced`.
+    pub fn seal(self, displaced: &Path) -> Result<()> {
+        files::write_synced(&self.folder.join(MANIFEST), &files::to_json(&self.manifest))?;
+        files::sync_folder(&self.folder);
+        let destination = self.folder.with_extension("");
+        if destination.exists() {
+            files::remove(displaced)?;
+            files::rename(&destination, displaced)?;
+        }
+        files::rename(&self.folder, &destination)
+    }
+}
+
+impl Drop for Draft {
+    /// A draft that filled the disk gives the space back.
+    fn drop(&mut self) {
+        let _ = files::remove(&self.folder);
+    }
+}
+
+pub struct Sealed {
+    folder: PathBuf,
+    manifest: Manifest,
+}
+
+impl Sealed {
+    pub fn open(folder: &Path) -> Result<Self> {
+        Ok(Self { folder: folder.into(), manifest: files::read_json(&folder.join(MANIFEST))? })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.manifest.xxh3.contains_key(name)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        let bytes = fs::read(&path).reading(&path)?;
+        if self.manifest.xxh3.get(name) != Some(&checksum(&bytes)) {
+            return Err(Error::input("it is cut short or altered: its checksum is wrong").in_file(&path).hint("restore it from a copy"));
+        }
+        Ok(bytes)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        files::from_json(&self.folder.join(name), &self.read(name)?)
+    }
+
+    pub fn arrays(&self, name: &str) -> Result<Arrays> {
+        let wrong = |cause: String| Error::input(cause).in_file(&self.folder.join(name)).hint("it was not written by gnn");
+        let bytes = self.read(name)?;
+        let tensors = SafeTensors::deserialize(&bytes).map_err(|e| wrong(e.to_string()))?;
+        let array = |(name, view): (&str, TensorView)| match (view.dtype(), view.shape()) {
+            (Dtype::F32, &[rows, cols]) => Ok((name.into(), Array { shape: [rows, cols], values: bytemuck::pod_collect_to_vec(view.data()) })),
+            _ => Err(wrong(format!("`{name}` is not a matrix of 32-bit floats"))),
+        };
+        tensors.iter().map(array).collect()
+    }
+}

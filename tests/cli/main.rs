@@ -1,0 +1,3 @@
+//! Tests of what a user sees, through the binary. They share one executable, which keeps linking short.
+
+mod harness;
