@@ -47,22 +47,36 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let ops = args.setup.backend(&config)?;
     let Some(folds) = folds_of(&config) else {
         let evaluation = evaluate(&args, &run, &ops)?;
-        args.scores.iter().try_for_each(|path| write_csv(path, &evaluation.scores.header, &evaluation.scores.rows))?;
+        args.scores
+            .iter()
+            .try_for_each(|path| write_csv(path, &evaluation.scores.header, &evaluation.scores.rows))?;
         return if global.json { print_json(&evaluation) } else { print_evaluation(&evaluation) };
     };
 
-    let folds = folds.map(|fold| evaluate(&args, &Run::open(&run.fold_folder(fold))?, &ops)).collect::<Result<Vec<_>>>()?;
+    let folds = folds
+        .map(|fold| evaluate(&args, &Run::open(&run.fold_folder(fold))?, &ops))
+        .collect::<Result<Vec<_>>>()?;
     if let Some(path) = &args.scores {
-        let with_fold = |(fold, own): (usize, &Evaluation)| own.scores.rows.iter().map(|row| [&row[..], &[(fold + 1).to_string()]].concat()).collect::<Vec<_>>();
+        let with_fold = |(fold, own): (usize, &Evaluation)| {
+            own.scores
+                .rows
+                .iter()
+                .map(|row| [&row[..], &[(fold + 1).to_string()]].concat())
+                .collect::<Vec<_>>()
+        };
         let rows: Vec<_> = folds.iter().enumerate().flat_map(with_fold).collect();
         write_csv(path, &[&folds[0].scores.header[..], &["fold".into()]].concat(), &rows)?;
     }
     let (metrics, spread) = mean_and_spread(&folds.iter().map(|fold| &fold.metrics).collect::<Vec<_>>());
-    let (split, baselines) = (&folds[0].split, mean_baselines(&folds.iter().map(|fold| &fold.baselines).collect::<Vec<_>>()));
+    let (split, baselines) =
+        (&folds[0].split, mean_baselines(&folds.iter().map(|fold| &fold.baselines).collect::<Vec<_>>()));
     if global.json {
-        return print_json(&serde_json::json!({"split": split, "metrics": metrics, "std": spread, "by_relation": {}, "baselines": baselines, "folds": folds}));
+        return print_json(
+            &serde_json::json!({"split": split, "metrics": metrics, "std": spread, "by_relation": {}, "baselines": baselines, "folds": folds}),
+        );
     }
-    let table = comparison(&[("model".into(), &metrics), ("  standard deviation".into(), &spread)], &baselines);
+    let table =
+        comparison(&[("model".into(), &metrics), ("  standard deviation".into(), &spread)], &baselines);
     print(format!("{split}: the mean of {} folds\n\n{table}", folds.len()))
 }
 
@@ -77,16 +91,28 @@ fn evaluate(args: &Args, run: &Run, ops: &Rc<dyn Backend>) -> Result<Evaluation>
 
     if let Some(file) = &args.edges {
         let Head::Link(head) = &model.head else {
-            return Err(Error::input(format!("--edges ranks links, and this run is of a {} task", problem.kind())).hint("use --split"));
+            return Err(Error::input(format!(
+                "--edges ranks links, and this run is of a {} task",
+                problem.kind()
+            ))
+            .hint("use --split"));
         };
         let edges = data::read_edges(file, &problem.config, &problem.data, &problem.targets)?;
-        return Ok(Evaluation { split: file.display().to_string(), ..head.evaluate_others(&model, &edges, depth)? });
+        return Ok(Evaluation {
+            split: file.display().to_string(),
+            ..head.evaluate_others(&model, &edges, depth)?
+        });
     }
-    let asked = args.split.map(|split| if matches!(split, HeldOut::Test) { Split::Test } else { Split::Valid });
-    let Some(split) = asked.or(held_out_split(&problem)).filter(|&split| !problem.examples(split).is_empty()) else {
-        return Err(Error::input(format!("this run has no {} examples", asked.map_or("held-out", Split::name)))
-            .in_file(&run.folder)
-            .hint("train with `task.valid` or `task.test` above 0, or with a split that has them"));
+    let asked =
+        args.split.map(|split| if matches!(split, HeldOut::Test) { Split::Test } else { Split::Valid });
+    let Some(split) = asked.or(held_out_split(&problem)).filter(|&split| !problem.examples(split).is_empty())
+    else {
+        return Err(Error::input(format!(
+            "this run has no {} examples",
+            asked.map_or("held-out", Split::name)
+        ))
+        .in_file(&run.folder)
+        .hint("train with `task.valid` or `task.test` above 0, or with a split that has them"));
     };
     assess(&model, run, split, depth)
 }

@@ -76,7 +76,9 @@ fn show(line: &str) {
 
 pub fn report(prefix: &str, error: &Error) {
     let first = Error { hint: None, ..error.clone() };
-    for line in [format!("{prefix}{first}")].into_iter().chain(error.hint.iter().map(|hint| format!("hint: {hint}"))) {
+    for line in
+        [format!("{prefix}{first}")].into_iter().chain(error.hint.iter().map(|hint| format!("hint: {hint}")))
+    {
         let line = printable(&line);
         record(&line);
         show(&line);

@@ -47,8 +47,12 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, global: &Global) -> Result<()> {
     // This thread is one of the workers, so a small operation never waits for another to wake.
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).use_current_thread();
-    threads.build_global().map_err(|e| Error::failure(format!("cannot start the threads: {e}")).hint("lower --threads"))?;
+    let threads = rayon::ThreadPoolBuilder::new()
+        .num_threads(global.threads.map_or(0, usize::from))
+        .use_current_thread();
+    threads
+        .build_global()
+        .map_err(|e| Error::failure(format!("cannot start the threads: {e}")).hint("lower --threads"))?;
     match command {
         Command::Train(args) => train::run(args, global),
         Command::Resume(args) => resume::run(args, global),

@@ -19,13 +19,17 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Users' text with its control characters spelt out, so that none can act on a terminal.
 pub fn printable(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 pub fn write_csv(path: &Path, header: &[String], rows: &[Vec<String>]) -> Result<()> {
     let write = || {
         let mut file = csv::Writer::from_path(path)?;
-        std::iter::once(header).chain(rows.iter().map(Vec::as_slice)).try_for_each(|row| file.write_record(row))?;
+        std::iter::once(header)
+            .chain(rows.iter().map(Vec::as_slice))
+            .try_for_each(|row| file.write_record(row))?;
         file.flush()
     };
     write().writing(path)
@@ -43,10 +47,14 @@ impl Table {
 
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |column: usize| self.0.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+        let width = |column: usize| {
+            self.0.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+        };
         let widths: Vec<_> = (0..).map_while(width).collect();
         let line = |row: &Vec<String>| {
-            let cell = |(at, (cell, width)): (usize, (&String, &usize))| if at == 0 { format!("{cell:width$}") } else { format!("  {cell:>width$}") };
+            let cell = |(at, (cell, width)): (usize, (&String, &usize))| {
+                if at == 0 { format!("{cell:width$}") } else { format!("  {cell:>width$}") }
+            };
             row.iter().zip(&widths).enumerate().map(cell).collect::<String>().trim_end().to_owned()
         };
         f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))

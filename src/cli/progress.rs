@@ -31,16 +31,22 @@ impl Watcher for Progress {
     fn stepped(&mut self, trainer: &Trainer) {
         let (step, total, state) = (trainer.steps_taken(), trainer.total_steps(), &trainer.state);
         let (start, first) = *self.first.get_or_insert((Instant::now(), step));
-        let (draws, logs) = (self.draws && self.drawn.elapsed() >= BAR_EVERY, self.logged.elapsed() >= LINE_EVERY || trainer.is_done());
+        let (draws, logs) = (
+            self.draws && self.drawn.elapsed() >= BAR_EVERY,
+            self.logged.elapsed() >= LINE_EVERY || trainer.is_done(),
+        );
         if !draws && !logs {
             return;
         }
         let mut parts = vec![format!("epoch {}", step.div_ceil(trainer.steps_per_epoch()))];
         parts.extend(state.recent_losses.last().map(|loss| format!("loss {loss:.4}")));
-        parts.extend(state.best.map(|best| format!("best valid {} {:.4}", trainer.model.problem.metric(), best.score)));
+        parts.extend(
+            state.best.map(|best| format!("best valid {} {:.4}", trainer.model.problem.metric(), best.score)),
+        );
         if step > first {
             let rate = (step - first) as f64 / start.elapsed().as_secs_f64();
-            let left = Duration::try_from_secs_f64((total - step) as f64 / rate).ok().filter(|_| !trainer.is_done());
+            let left =
+                Duration::try_from_secs_f64((total - step) as f64 / rate).ok().filter(|_| !trainer.is_done());
             parts.push(format!("{rate:.1} steps/s"));
             parts.extend(left.map(|left| format!("{:#} left", HumanDuration(left))));
         }
@@ -52,8 +58,12 @@ impl Watcher for Progress {
         }
         if draws {
             self.drawn = Instant::now();
-            let style = || ProgressStyle::with_template("{bar:12} {percent:>3}% {wide_msg}").expect("the template is valid");
-            let bar = self.bar.get_or_insert_with(|| log::BARS.add(ProgressBar::new(total).with_style(style())));
+            let style = || {
+                ProgressStyle::with_template("{bar:12} {percent:>3}% {wide_msg}")
+                    .expect("the template is valid")
+            };
+            let bar =
+                self.bar.get_or_insert_with(|| log::BARS.add(ProgressBar::new(total).with_style(style())));
             bar.set_position(step);
             bar.set_message(message);
         }

@@ -16,17 +16,24 @@ fn cells<'a>(metrics: &'a Metrics, names: &'a IndexSet<&String>) -> impl Iterato
 
 /// A row for each model and baseline.
 pub fn comparison(rows: &[(String, &Metrics)], baselines: &IndexMap<String, Metrics>) -> Table {
-    let baselines = baselines.iter().map(|(name, metrics)| (format!("baseline: {}", name.replace('_', " ")), metrics));
-    let rows: Vec<_> = rows.iter().cloned().chain(baselines).filter(|(_, metrics)| !metrics.is_empty()).collect();
-    let (names, mut table) = (rows.iter().flat_map(|(_, metrics)| metrics.keys()).collect::<IndexSet<_>>(), Table::default());
+    let baselines =
+        baselines.iter().map(|(name, metrics)| (format!("baseline: {}", name.replace('_', " ")), metrics));
+    let rows: Vec<_> =
+        rows.iter().cloned().chain(baselines).filter(|(_, metrics)| !metrics.is_empty()).collect();
+    let (names, mut table) =
+        (rows.iter().flat_map(|(_, metrics)| metrics.keys()).collect::<IndexSet<_>>(), Table::default());
     table.row([""].into_iter().chain(names.iter().map(|name| name.as_str())));
-    rows.iter().for_each(|(label, metrics)| table.row([label.clone()].into_iter().chain(cells(metrics, &names))));
+    rows.iter()
+        .for_each(|(label, metrics)| table.row([label.clone()].into_iter().chain(cells(metrics, &names))));
     table
 }
 
 fn breakdown(title: &str, slices: &IndexMap<String, Slice>) -> Table {
-    let (names, mut table) = (slices.values().flat_map(|slice| slice.metrics.keys()).collect::<IndexSet<_>>(), Table::default());
-    let counts = ["examples"].into_iter().chain(slices.values().find_map(|slice| slice.candidates).map(|_| "candidates"));
+    let (names, mut table) =
+        (slices.values().flat_map(|slice| slice.metrics.keys()).collect::<IndexSet<_>>(), Table::default());
+    let counts = ["examples"]
+        .into_iter()
+        .chain(slices.values().find_map(|slice| slice.candidates).map(|_| "candidates"));
     table.row([title].into_iter().chain(counts).chain(names.iter().map(|name| name.as_str())));
     let mut slices: Vec<_> = slices.iter().collect();
     let more = slices.len().saturating_sub(MOST_ROWS);
@@ -54,17 +61,27 @@ pub fn print_evaluation(evaluation: &Evaluation) -> Result<()> {
     caveats(evaluation)?;
     print(format!("\n{}", comparison(&[("model".into(), &evaluation.metrics)], &evaluation.baselines)))?;
     let unseen = evaluation.unseen.iter().map(|slice| ("no training edge".into(), slice.clone())).collect();
-    let parts = [("relation", &evaluation.by_relation, 2), ("ranked end", &evaluation.by_end, 1), ("label", &evaluation.by_class, 2), ("nodes", &unseen, 1)];
+    let parts = [
+        ("relation", &evaluation.by_relation, 2),
+        ("ranked end", &evaluation.by_end, 1),
+        ("label", &evaluation.by_class, 2),
+        ("nodes", &unseen, 1),
+    ];
     let mut shown = parts.into_iter().filter(|(_, slices, least)| slices.len() >= *least);
     shown.try_for_each(|(title, slices, _)| print(format!("\n{}", breakdown(title, slices))))
 }
 
 pub fn print_summary(run: &Run, summary: &Summary) -> Result<()> {
-    let (folder, Summary { steps, seconds, device, loss, .. }) = (printable(&run.folder.to_string_lossy()), summary);
+    let (folder, Summary { steps, seconds, device, loss, .. }) =
+        (printable(&run.folder.to_string_lossy()), summary);
     let ending = match &summary.folds {
         Some(folds) => format!(", over {} folds", folds.test.len()),
         None if summary.valid.is_empty() => String::new(),
-        None => format!("; {}best at step {}", if summary.stopped_early { "stopped early, " } else { "" }, summary.best_step),
+        None => format!(
+            "; {}best at step {}",
+            if summary.stopped_early { "stopped early, " } else { "" },
+            summary.best_step
+        ),
     };
     print(format!("{folder}: {steps} steps in {seconds:.1} s on {device}, final loss {loss:.4}{ending}"))?;
     summary.evaluation.iter().try_for_each(caveats)?;

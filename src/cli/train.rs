@@ -33,7 +33,9 @@ pub struct Args {
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let config = Config::load(&args.config, &args.setup.overrides)?;
     let continues = |folder| args.resume && Run::exists(folder);
-    let check = || args.out.iter().filter(|folder| !continues(folder)).try_for_each(|folder| Run::check_vacant(folder));
+    let check = || {
+        args.out.iter().filter(|folder| !continues(folder)).try_for_each(|folder| Run::check_vacant(folder))
+    };
     check()?;
     let ops = args.setup.backend(&config)?;
     let problem = load(config)?;
@@ -55,9 +57,13 @@ pub fn load(config: Config) -> Result<Problem> {
     let data = data::load(&config, None)?;
     tracing::debug!("read the tables in {:.3} s", start.elapsed().as_secs_f64());
     let problem = Problem::new(config, data)?;
-    let [train, valid, test] = [Split::Train, Split::Valid, Split::Test].map(|split| problem.examples(split).len());
-    let (nodes, edges, seconds) = (problem.graph.adjacency.nodes(), problem.edges.count(), start.elapsed().as_secs_f64());
-    tracing::info!("loaded {nodes} nodes and {edges} edges in {seconds:.2} s: {train} train, {valid} valid and {test} test examples");
+    let [train, valid, test] =
+        [Split::Train, Split::Valid, Split::Test].map(|split| problem.examples(split).len());
+    let (nodes, edges, seconds) =
+        (problem.graph.adjacency.nodes(), problem.edges.count(), start.elapsed().as_secs_f64());
+    tracing::info!(
+        "loaded {nodes} nodes and {edges} edges in {seconds:.2} s: {train} train, {valid} valid and {test} test examples"
+    );
     Ok(problem)
 }
 

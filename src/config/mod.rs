@@ -81,5 +81,4 @@ impl Config {
     pub fn error(&self, key: &str, cause: impl Display) -> Error {
         self.source.error(key, cause)
     }
-
 }

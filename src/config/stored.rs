@@ -25,7 +25,9 @@ impl Config {
     /// For a config that was written in `first_folder` and now lies in `folder`: a path that leads
     /// nowhere from here is followed from there.
     pub fn find_moved_files(&mut self, folder: &Path, first_folder: &Path) {
-        let exists = |path: &Path| path.exists() || glob::glob(&path.to_string_lossy()).is_ok_and(|mut paths| paths.next().is_some());
+        let exists = |path: &Path| {
+            path.exists() || glob::glob(&path.to_string_lossy()).is_ok_and(|mut paths| paths.next().is_some())
+        };
         for path in self.paths_mut().into_iter().filter(|path| !exists(path)) {
             let mut old = first_folder.to_owned();
             for part in path.strip_prefix(folder).iter().flat_map(|way| way.components()) {
@@ -61,7 +63,10 @@ impl Config {
     pub fn differences(&self, other: &Self) -> Vec<Difference> {
         let (own, other) = (self.settings(), other.settings());
         let keys = own.keys().chain(other.keys().filter(|&key| !own.contains_key(key)));
-        let all = keys.map(|key| Difference { key: key.clone(), values: [own.get(key).cloned(), other.get(key).cloned()] });
+        let all = keys.map(|key| Difference {
+            key: key.clone(),
+            values: [own.get(key).cloned(), other.get(key).cloned()],
+        });
         all.filter(|difference| difference.values[0] != difference.values[1]).collect()
     }
 

@@ -48,6 +48,9 @@ pub struct Entry {
     pub id: u32,
 }
 
+/// Some entries, each with its segment.
+type Run = [(u32, Entry)];
+
 /// One direction of an [`EdgeList`].
 struct Direction<'a> {
     from: &'a [u32],
@@ -102,7 +105,7 @@ impl Adjacency {
 
         // Every thread reads all the edges and writes only its own nodes', so none waits for another.
         let source_of = |relation: usize, node| sources.offsets[relation] + senders[relation].rank(node);
-        let for_each_into = |own: &Range<u32>, visit: &mut dyn FnMut(&[(u32, Entry)])| {
+        let for_each_into = |own: &Range<u32>, visit: &mut dyn FnMut(&Run)| {
             // Handed over in runs, so that the cache misses of one run overlap.
             let mut run = Vec::with_capacity(1024);
             for (relation, direction) in directions.iter().enumerate() {

@@ -54,7 +54,13 @@ impl Run {
         self.folder.join("checkpoints").join(name)
     }
 
-    pub fn save_last(&self, state: &State, weights: &Arrays, optimizer: Arrays, best: Option<&Arrays>) -> Result<()> {
+    pub fn save_last(
+        &self,
+        state: &State,
+        weights: &Arrays,
+        optimizer: Arrays,
+        best: Option<&Arrays>,
+    ) -> Result<()> {
         let mut draft = Draft::new(&self.checkpoint("last"))?;
         draft.add_arrays(OPTIMIZER, &{ optimizer })?;
         draft.add_arrays(MODEL, weights)?;
@@ -65,7 +71,8 @@ impl Run {
 
     /// Writes a folder with just the weights of step `step`.
     pub fn save_weights(&self, name: &str, step: u64, weights: &Arrays) -> Result<()> {
-        let (mut draft, old) = (Draft::new(&self.checkpoint(name))?, self.checkpoint(name).with_extension("old"));
+        let (mut draft, old) =
+            (Draft::new(&self.checkpoint(name))?, self.checkpoint(name).with_extension("old"));
         draft.add_arrays(MODEL, weights)?;
         draft.add(STATE, &files::to_json(&Taken { step }))?;
         draft.seal(&old)?;
@@ -87,13 +94,23 @@ impl Run {
         let load = |name| {
             let folder = Sealed::open(&self.checkpoint(name))?;
             let best = folder.has(BEST_MODEL).then(|| folder.arrays(BEST_MODEL)).transpose()?;
-            Ok(Checkpoint { state: folder.json(STATE)?, weights: folder.arrays(MODEL)?, optimizer: folder.arrays(OPTIMIZER)?, best })
+            Ok(Checkpoint {
+                state: folder.json(STATE)?,
+                weights: folder.arrays(MODEL)?,
+                optimizer: folder.arrays(OPTIMIZER)?,
+                best,
+            })
         };
-        let [last, previous] = ["last", "previous"].map(|name| move || self.checkpoint(name).exists().then(|| load(name)));
+        let [last, previous] =
+            ["last", "previous"].map(|name| move || self.checkpoint(name).exists().then(|| load(name)));
         match last() {
             Some(Err::<_, Error>(damage)) => {
                 let previous = previous().and_then(Result::ok).ok_or(damage.clone())?;
-                tracing::warn!("{}: {}; using the checkpoint before it", damage.place.unwrap_or_default(), damage.cause);
+                tracing::warn!(
+                    "{}: {}; using the checkpoint before it",
+                    damage.place.unwrap_or_default(),
+                    damage.cause
+                );
                 // Or the next checkpoint would keep the damaged one, in place of the sound one.
                 if self.is_claimed() {
                     files::remove(&self.checkpoint("last"))?;
@@ -107,9 +124,13 @@ impl Run {
     /// The best weights and their step.
     pub fn load_best(&self) -> Result<(u64, Arrays)> {
         self.load_weights("best").or_else(|damage| match self.load_last()? {
-            Some(Checkpoint { state, weights, best, .. }) => Ok((state.best.map_or(state.step, |best| best.step), best.unwrap_or(weights))),
+            Some(Checkpoint { state, weights, best, .. }) => {
+                Ok((state.best.map_or(state.step, |best| best.step), best.unwrap_or(weights)))
+            }
             None if self.checkpoint("best").exists() => Err(damage),
-            None => Err(Error::input("this run has no checkpoint yet").in_file(&self.folder).hint("wait for one, or continue with `gnn resume`")),
+            None => Err(Error::input("this run has no checkpoint yet")
+                .in_file(&self.folder)
+                .hint("wait for one, or continue with `gnn resume`")),
         })
     }
 }

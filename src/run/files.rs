@@ -59,13 +59,17 @@ pub fn from_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
         format_version: u32,
     }
     let damaged = |e: serde_json::Error| {
-        Error::input(format!("it is damaged: {e}")).at(path, e.line().max(1) as u64).hint("restore it from a copy, or train again")
+        Error::input(format!("it is damaged: {e}"))
+            .at(path, e.line().max(1) as u64)
+            .hint("restore it from a copy, or train again")
     };
     let version = serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format_version;
     if version != FORMAT_VERSION {
-        return Err(Error::input(format!("it has format version {version}, and this gnn reads up to {FORMAT_VERSION}"))
-            .in_file(path)
-            .hint("upgrade gnn"));
+        return Err(Error::input(format!(
+            "it has format version {version}, and this gnn reads up to {FORMAT_VERSION}"
+        ))
+        .in_file(path)
+        .hint("upgrade gnn"));
     }
     serde_json::from_slice(bytes).map_err(damaged)
 }

@@ -34,8 +34,16 @@ impl Run {
     pub fn history(&self, metrics: Vec<&'static str>, rows: &[Row]) -> Result<History> {
         let path = self.folder.join("metrics.csv");
         let names: String = metrics.iter().map(|name| format!(",valid_{name}")).collect();
-        files::write_atomically(&path, format!("step,epoch,seconds,lr,loss{names}\n{}", lines(&metrics, rows)).as_bytes())?;
-        Ok(History { file: File::options().append(true).open(&path).writing(&path)?, path, metrics, written: rows.len() })
+        files::write_atomically(
+            &path,
+            format!("step,epoch,seconds,lr,loss{names}\n{}", lines(&metrics, rows)).as_bytes(),
+        )?;
+        Ok(History {
+            file: File::options().append(true).open(&path).writing(&path)?,
+            path,
+            metrics,
+            written: rows.len(),
+        })
     }
 }
 
@@ -49,7 +57,10 @@ impl History {
 
 fn lines(metrics: &[&str], rows: &[Row]) -> String {
     let line = |Row { step, epoch, seconds, lr, loss, valid }: &Row| {
-        let valid: String = metrics.iter().map(|&name| valid.get(name).map_or(",".into(), |value| format!(",{value}"))).collect();
+        let valid: String = metrics
+            .iter()
+            .map(|&name| valid.get(name).map_or(",".into(), |value| format!(",{value}")))
+            .collect();
         format!("{step},{epoch},{seconds:.3},{lr},{loss}{valid}\n")
     };
     rows.iter().map(line).collect()

@@ -13,7 +13,8 @@ use crate::error::{Error, IoContext, Result};
 pub(super) const IDENTITY: &str = "data.json";
 
 /// The settings that say how long and where a run goes on, but not what its steps do.
-pub const RESUMABLE: &[&str] = &["device", "train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every"];
+pub const RESUMABLE: &[&str] =
+    &["device", "train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every"];
 
 #[derive(Deserialize, Serialize)]
 pub struct Identity {
@@ -27,9 +28,13 @@ impl Run {
     /// Writes down the settings and the data. A folder is a run from the moment it has its config.
     pub fn describe(&self, config: &Config, data: &Dataset) -> Result<()> {
         let folder = self.folder.canonicalize().reading(&self.folder)?.to_string_lossy().as_ref().into();
-        let identity = Identity { fingerprints: data.fingerprints.clone(), folder, schema: data.schema.clone() };
+        let identity =
+            Identity { fingerprints: data.fingerprints.clone(), folder, schema: data.schema.clone() };
         files::write_atomically(&self.folder.join(IDENTITY), &files::to_json(&identity))?;
-        files::write_atomically(&self.folder.join(CONFIG), config.to_table(&self.folder).to_string().as_bytes())
+        files::write_atomically(
+            &self.folder.join(CONFIG),
+            config.to_table(&self.folder).to_string().as_bytes(),
+        )
     }
 
     pub fn identity(&self) -> Result<Identity> {
@@ -38,7 +43,8 @@ impl Run {
 
     /// The run's config with these overrides. It finds the data whether that moved with the run or stayed.
     pub fn config(&self, overrides: &[String]) -> Result<Config> {
-        let (first_folder, mut config) = (self.identity()?.folder, Config::load(&self.folder.join(CONFIG), overrides)?);
+        let (first_folder, mut config) =
+            (self.identity()?.folder, Config::load(&self.folder.join(CONFIG), overrides)?);
         config.find_moved_files(&self.folder, &first_folder);
         Ok(config)
     }
@@ -46,19 +52,27 @@ impl Run {
     /// Refuses a config that differs from the run's, other than in its paths and the `free` keys.
     pub fn check_settings(&self, config: &Config, free: &[&str]) -> Result<()> {
         let changes = self.config(&[])?.differences(config);
-        let changes: Vec<_> = changes.into_iter().filter(|change| !free.contains(&change.key.as_str())).map(|change| change.to_string()).collect();
+        let changes: Vec<_> = changes
+            .into_iter()
+            .filter(|change| !free.contains(&change.key.as_str()))
+            .map(|change| change.to_string())
+            .collect();
         if changes.is_empty() {
             return Ok(());
         }
         Err(Error::input(format!("the settings differ from this run's: {}", changes.join("; ")))
             .in_file(&self.folder)
-            .hint(format!("here only these may change: {}. For anything else, train a new run", free.join(", "))))
+            .hint(format!(
+                "here only these may change: {}. For anything else, train a new run",
+                free.join(", ")
+            )))
     }
 
     /// Refuses other data: it would be split afresh, and the model tested on what it was trained on.
     pub fn check_data(&self, data: &Dataset) -> Result<()> {
         let (old, new) = (self.identity()?.fingerprints, &data.fingerprints);
-        let changed: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).filter(|&key| old.get(key) != new.get(key)).collect();
+        let changed: std::collections::BTreeSet<_> =
+            old.keys().chain(new.keys()).filter(|&key| old.get(key) != new.get(key)).collect();
         if changed.is_empty() {
             return Ok(());
         }

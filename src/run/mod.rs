@@ -37,31 +37,51 @@ impl Run {
     /// For reading.
     pub fn open(folder: &Path) -> Result<Self> {
         if !Self::exists(folder) {
-            return Err(Error::input("there is no run here").in_file(folder).hint("name a folder that `gnn train` wrote"));
+            return Err(Error::input("there is no run here")
+                .in_file(folder)
+                .hint("name a folder that `gnn train` wrote"));
         }
         Ok(Self { folder: folder.into(), lock: None })
     }
 
     /// The run under [`RUNS`] that was last trained.
     pub fn newest() -> Result<Self> {
-        let folders = fs::read_dir(RUNS).into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| Self::exists(path));
-        let trained = |folder: &PathBuf| [LOG, CONFIG].map(|name| folder.join(name).metadata().and_then(|file| file.modified()).ok()).into_iter().max();
+        let folders = fs::read_dir(RUNS)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| Self::exists(path));
+        let trained = |folder: &PathBuf| {
+            [LOG, CONFIG]
+                .map(|name| folder.join(name).metadata().and_then(|file| file.modified()).ok())
+                .into_iter()
+                .max()
+        };
         let newest = folders.max_by_key(|folder| (trained(folder), folder.clone()));
         Self::open(&newest.ok_or_else(|| {
-            Error::input(format!("there is no run under {RUNS}/")).hint("name the run's folder, or start one with `gnn train CONFIG`")
+            Error::input(format!("there is no run under {RUNS}/"))
+                .hint("name the run's folder, or start one with `gnn train CONFIG`")
         })?)
     }
 
     /// Refuses a folder that holds more than a run leaves when it is killed as it starts.
     pub fn check_vacant(folder: &Path) -> Result<()> {
         if Self::exists(folder) {
-            return Err(Error::input("there is a run here already").in_file(folder).hint("add --resume to continue it, or name another --out"));
+            return Err(Error::input("there is a run here already")
+                .in_file(folder)
+                .hint("add --resume to continue it, or name another --out"));
         }
-        let names: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
-        let is_ours = |name: &str| [LOCK, identity::IDENTITY, "data.json.tmp", "config.toml.tmp"].contains(&name);
-        let is_leftover = names.iter().any(|name| name == LOCK) && names.iter().all(|name| name.to_str().is_some_and(is_ours));
+        let names: Vec<_> =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
+        let is_ours =
+            |name: &str| [LOCK, identity::IDENTITY, "data.json.tmp", "config.toml.tmp"].contains(&name);
+        let is_leftover = names.iter().any(|name| name == LOCK)
+            && names.iter().all(|name| name.to_str().is_some_and(is_ours));
         if folder.is_file() || !names.is_empty() && !is_leftover {
-            return Err(Error::input("this is not an empty folder").in_file(folder).hint("name a new or empty folder with --out"));
+            return Err(Error::input("this is not an empty folder")
+                .in_file(folder)
+                .hint("name a new or empty folder with --out"));
         }
         Ok(())
     }
@@ -73,10 +93,14 @@ impl Run {
         let lock = File::options().create(true).append(true).open(&path).writing(&path)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                return Err(Error::failure("another gnn is training this run").in_file(folder).hint("wait for it, or stop it first"));
+                return Err(Error::failure("another gnn is training this run")
+                    .in_file(folder)
+                    .hint("wait for it, or stop it first"));
             }
             // Some cluster file systems have no locks, which is no reason not to train there.
-            Err(TryLockError::Error(e)) => tracing::warn!("{}: cannot lock the run, so start no second gnn on it: {e}", folder.display()),
+            Err(TryLockError::Error(e)) => {
+                tracing::warn!("{}: cannot lock the run, so start no second gnn on it: {e}", folder.display())
+            }
             Ok(()) => {}
         }
         Ok(Self { folder: folder.into(), lock: Some(lock) })
@@ -85,10 +109,11 @@ impl Run {
     /// A new `runs/NAME-TIME`, named after the config's file.
     pub fn claim_new(config: &Path) -> Result<Self> {
         let stem = config.file_stem().unwrap_or_default().to_string_lossy();
-        let name = format!("{stem}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M%S"));
+        let name = format!("{stem}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
         fs::create_dir_all(RUNS).writing(Path::new(RUNS))?;
         for attempt in 1.. {
-            let folder = Path::new(RUNS).join(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") });
+            let folder =
+                Path::new(RUNS).join(if attempt == 1 { name.clone() } else { format!("{name}-{attempt}") });
             match fs::create_dir(&folder) {
                 Err(e) if e.kind() == std::io::ErrorKind::AlreadyExists => {}
                 made => return made.writing(&folder).and_then(|()| Self::claim(&folder)),

@@ -39,7 +39,8 @@ impl Draft {
     }
 
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let (written, checksum) = rayon::join(|| files::write_synced(&self.folder.join(name), bytes), || checksum(bytes));
+        let (written, checksum) =
+            rayon::join(|| files::write_synced(&self.folder.join(name), bytes), || checksum(bytes));
         self.manifest.xxh3.insert(name.into(), checksum);
         written
     }
@@ -92,7 +93,9 @@ impl Sealed {
         let path = self.folder.join(name);
         let bytes = fs::read(&path).reading(&path)?;
         if self.manifest.xxh3.get(name) != Some(&checksum(&bytes)) {
-            return Err(Error::input("it is cut short or altered: its checksum is wrong").in_file(&path).hint("restore it from a copy"));
+            return Err(Error::input("it is cut short or altered: its checksum is wrong")
+                .in_file(&path)
+                .hint("restore it from a copy"));
         }
         Ok(bytes)
     }
@@ -102,11 +105,16 @@ impl Sealed {
     }
 
     pub fn arrays(&self, name: &str) -> Result<Arrays> {
-        let wrong = |cause: String| Error::input(cause).in_file(&self.folder.join(name)).hint("it was not written by gnn");
+        let wrong = |cause: String| {
+            Error::input(cause).in_file(&self.folder.join(name)).hint("it was not written by gnn")
+        };
         let bytes = self.read(name)?;
         let tensors = SafeTensors::deserialize(&bytes).map_err(|e| wrong(e.to_string()))?;
         let array = |(name, view): (&str, TensorView)| match (view.dtype(), view.shape()) {
-            (Dtype::F32, &[rows, cols]) => Ok((name.into(), Array { shape: [rows, cols], values: bytemuck::pod_collect_to_vec(view.data()) })),
+            (Dtype::F32, &[rows, cols]) => Ok((
+                name.into(),
+                Array { shape: [rows, cols], values: bytemuck::pod_collect_to_vec(view.data()) },
+            )),
             _ => Err(wrong(format!("`{name}` is not a matrix of 32-bit floats"))),
         };
         tensors.iter().map(array).collect()

@@ -16,7 +16,9 @@ pub fn held_out_split(problem: &Problem) -> Option<Split> {
 /// [`Model::evaluate`], with the baseline that has to be trained: the same task on the features alone.
 pub fn assess(model: &Model, run: &Run, split: Split, depth: Depth) -> Result<Evaluation> {
     let mut evaluation = model.evaluate(split, depth)?;
-    let Some(mut baseline) = Model::features_only(model.problem, model.weights.ops.clone())? else { return Ok(evaluation) };
+    let Some(mut baseline) = Model::features_only(model.problem, model.weights.ops.clone())? else {
+        return Ok(evaluation);
+    };
     let stored = run.load_weights(FEATURES_ONLY).and_then(|(_, weights)| baseline.weights.upload(&weights));
     if stored.is_err() {
         tracing::info!("training a model of the features alone, to compare with");

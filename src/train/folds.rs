@@ -16,7 +16,12 @@ pub fn folds_of(config: &Config) -> Option<std::ops::RangeInclusive<u32>> {
     config.task.folds.filter(|_| config.task.fold.is_none()).map(|folds| 1..=folds)
 }
 
-pub(super) fn train_folds(whole: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut dyn Watcher) -> Result<Summary> {
+pub(super) fn train_folds(
+    whole: &Problem,
+    ops: &Rc<dyn Backend>,
+    run: &Run,
+    watcher: &mut dyn Watcher,
+) -> Result<Summary> {
     let mut summaries = Vec::new();
     for fold in folds_of(&whole.config).into_iter().flatten() {
         tracing::info!("fold {fold} of {}", whole.config.task.folds.unwrap_or(0));
@@ -28,8 +33,11 @@ pub(super) fn train_folds(whole: &Problem, ops: &Rc<dyn Backend>, run: &Run, wat
         }
         summaries.push(train_one(&problem, ops, &own, watcher)?);
     }
-    let over = |metrics: fn(&Summary) -> &Metrics| mean_and_spread(&summaries.iter().map(metrics).collect::<Vec<_>>());
-    let ((valid, valid_std), (test, test_std)) = (over(|summary| &summary.valid), over(|summary| &summary.test));
+    let over = |metrics: fn(&Summary) -> &Metrics| {
+        mean_and_spread(&summaries.iter().map(metrics).collect::<Vec<_>>())
+    };
+    let ((valid, valid_std), (test, test_std)) =
+        (over(|summary| &summary.valid), over(|summary| &summary.test));
     let summary = Summary {
         steps: summaries.iter().map(|summary| summary.steps).sum(),
         seconds: summaries.iter().map(|summary| summary.seconds).sum(),
@@ -38,7 +46,11 @@ pub(super) fn train_folds(whole: &Problem, ops: &Rc<dyn Backend>, run: &Run, wat
         test,
         baselines: mean_baselines(&summaries.iter().map(|summary| &summary.baselines).collect::<Vec<_>>()),
         evaluation: None,
-        folds: Some(Folds { valid_std, test_std, test: summaries.iter().map(|summary| summary.test.clone()).collect() }),
+        folds: Some(Folds {
+            valid_std,
+            test_std,
+            test: summaries.iter().map(|summary| summary.test.clone()).collect(),
+        }),
         ..summaries[0].clone()
     };
     run.save_summary(&summary)?;
@@ -58,6 +70,8 @@ pub fn mean_and_spread(folds: &[&Metrics]) -> (Metrics, Metrics) {
 }
 
 pub fn mean_baselines(folds: &[&IndexMap<String, Metrics>]) -> IndexMap<String, Metrics> {
-    let mean = |name: &String| mean_and_spread(&folds.iter().filter_map(|fold| fold.get(name)).collect::<Vec<_>>()).0;
+    let mean = |name: &String| {
+        mean_and_spread(&folds.iter().filter_map(|fold| fold.get(name)).collect::<Vec<_>>()).0
+    };
     folds.iter().take(1).flat_map(|first| first.keys()).map(|name| (name.clone(), mean(name))).collect()
 }

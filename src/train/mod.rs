@@ -28,7 +28,12 @@ pub trait Watcher {
 }
 
 /// Trains in `run`, which is claimed and described, from its last checkpoint to the end.
-pub fn train(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut dyn Watcher) -> Result<Summary> {
+pub fn train(
+    problem: &Problem,
+    ops: &Rc<dyn Backend>,
+    run: &Run,
+    watcher: &mut dyn Watcher,
+) -> Result<Summary> {
     if folds_of(&problem.config).is_none() {
         return train_one(problem, ops, run, watcher);
     }
@@ -37,13 +42,27 @@ pub fn train(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut 
     folds::train_folds(problem, ops, run, watcher)
 }
 
-fn train_one(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut dyn Watcher) -> Result<Summary> {
+fn train_one(
+    problem: &Problem,
+    ops: &Rc<dyn Backend>,
+    run: &Run,
+    watcher: &mut dyn Watcher,
+) -> Result<Summary> {
     let signals = signals::Deferred::new();
     let mut trainer = Trainer::new(Model::new(problem, ops.clone())?)?;
     let resumed = run.load_last()?.map(|checkpoint| trainer.restore(checkpoint)).transpose()?.is_some();
-    if let Some(summary) = run.summary()?.filter(|summary| trainer.is_done() && summary.steps == trainer.state.step) {
-        let (why, key) = if trainer.is_out_of_patience() { ("stopped early", "patience") } else { ("is finished", "epochs") };
-        tracing::info!("the run {why}, at step {}; to go on, resume it with a higher `train.{key}`", summary.steps);
+    if let Some(summary) =
+        run.summary()?.filter(|summary| trainer.is_done() && summary.steps == trainer.state.step)
+    {
+        let (why, key) = if trainer.is_out_of_patience() {
+            ("stopped early", "patience")
+        } else {
+            ("is finished", "epochs")
+        };
+        tracing::info!(
+            "the run {why}, at step {}; to go on, resume it with a higher `train.{key}`",
+            summary.steps
+        );
         return Ok(summary);
     }
     if resumed {
@@ -55,7 +74,11 @@ fn train_one(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut 
         run.describe(&problem.config, &problem.data)?;
     }
     let (parameters, steps) = (trainer.model.weights.parameters(), trainer.total_steps());
-    tracing::info!("training {parameters} parameters on {} for up to {steps} steps, {} an epoch", ops.name(), trainer.steps_per_epoch());
+    tracing::info!(
+        "training {parameters} parameters on {} for up to {steps} steps, {} an epoch",
+        ops.name(),
+        trainer.steps_per_epoch()
+    );
 
     let result = take_steps(&mut trainer, run, &signals, watcher);
     watcher.ended();
@@ -65,16 +88,26 @@ fn train_one(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, watcher: &mut 
     }
     result?;
     let go_on = format!("continue with `gnn resume {}`", run.folder.display());
-    signals.release(|| Error::failure(format!("stopped at step {}, after a checkpoint", trainer.state.step)).hint(go_on))?;
+    signals.release(|| {
+        Error::failure(format!("stopped at step {}, after a checkpoint", trainer.state.step)).hint(go_on)
+    })?;
     let summary = conclude(trainer, run)?;
     run.save_summary(&summary)?;
     Ok(summary)
 }
 
 /// Until the end or a signal, and then a checkpoint.
-fn take_steps(trainer: &mut Trainer, run: &Run, signals: &signals::Deferred, watcher: &mut dyn Watcher) -> Result<()> {
+fn take_steps(
+    trainer: &mut Trainer,
+    run: &Run,
+    signals: &signals::Deferred,
+    watcher: &mut dyn Watcher,
+) -> Result<()> {
     let problem = trainer.model.problem;
-    let mut history = run.history(if trainer.validates() { problem.metric_names() } else { Vec::new() }, &trainer.state.rows)?;
+    let mut history = run.history(
+        if trainer.validates() { problem.metric_names() } else { Vec::new() },
+        &trainer.state.rows,
+    )?;
     let mut saved_at = Instant::now();
     while !trainer.is_done() && !signals.is_pending() {
         trainer.advance()?;
@@ -97,7 +130,9 @@ fn take_steps(trainer: &mut Trainer, run: &Run, signals: &signals::Deferred, wat
 /// The test split is first looked at here, when training is over.
 fn conclude(trainer: Trainer, run: &Run) -> Result<Summary> {
     let (problem, ops, state) = (trainer.model.problem, trainer.model.weights.ops.clone(), &trainer.state);
-    let pairs = |pairs: &[(&str, String)]| pairs.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
+    let pairs = |pairs: &[(&str, String)]| {
+        pairs.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()
+    };
     let mut summary = Summary {
         device: ops.name(),
         parameters: trainer.model.weights.parameters(),
@@ -109,7 +144,11 @@ fn conclude(trainer: Trainer, run: &Run) -> Result<Summary> {
         step_ms: trainer.step_ms(),
         metric: problem.metric().into(),
         versions: pairs(&[("gnn", env!("CARGO_PKG_VERSION").into())]),
-        hardware: pairs(&[("model", ops.hardware()), ("vectors", ops::cpu::vector_name().into()), ("threads", rayon::current_num_threads().to_string())]),
+        hardware: pairs(&[
+            ("model", ops.hardware()),
+            ("vectors", ops::cpu::vector_name().into()),
+            ("threads", rayon::current_num_threads().to_string()),
+        ]),
         fingerprints: problem.data.fingerprints.clone(),
         ..Summary::default()
     };
@@ -120,7 +159,8 @@ fn conclude(trainer: Trainer, run: &Run) -> Result<Summary> {
         if split == Split::Test && !problem.examples(Split::Valid).is_empty() {
             summary.valid = model.evaluate(Split::Valid, Depth::Overall)?.metrics;
         }
-        *(if split == Split::Test { &mut summary.test } else { &mut summary.valid }) = evaluation.metrics.clone();
+        *(if split == Split::Test { &mut summary.test } else { &mut summary.valid }) =
+            evaluation.metrics.clone();
         (summary.baselines, summary.evaluation) = (evaluation.baselines.clone(), Some(evaluation));
     }
     summary.gpu_mb = ops.peak_card_bytes().map(|bytes| bytes as f64 / f64::from(1 << 20));

@@ -94,7 +94,9 @@ impl<'a> Trainer<'a> {
         if self.marks.is_empty() && self.unsettled.is_empty() {
             self.model.ops().mark()?;
         }
-        let (loss, gradients) = self.model.gradients(&self.schedule.batch(step), Key::new(config.seed).named("steps").with(step))?;
+        let (loss, gradients) = self
+            .model
+            .gradients(&self.schedule.batch(step), Key::new(config.seed).named("steps").with(step))?;
         let (weight_decay, l2) = (config.train.weight_decay as f32, config.train.l2 as f32);
         let settings = AdamW { lr: self.lr(step) as f32, weight_decay, l2, step: step + 1 };
         self.optimizer.step(&mut self.model.weights, gradients, settings)?;
@@ -117,13 +119,15 @@ impl<'a> Trainer<'a> {
             if !loss.is_finite() {
                 return Err(diverged(format!("the loss is {loss} at step {step}")));
             }
-            let (lr, ends_row, epoch) = (self.lr(step - 1), self.ends_row(step), step.div_ceil(self.steps_per_epoch()));
+            let (lr, ends_row, epoch) =
+                (self.lr(step - 1), self.ends_row(step), step.div_ceil(self.steps_per_epoch()));
             let state = &mut self.state;
             (state.step, state.loss_sum) = (step, state.loss_sum + loss);
             state.recent_losses.push(loss);
             state.recent_losses.drain(..state.recent_losses.len().saturating_sub(RECENT_LOSSES));
             if ends_row {
-                let loss = std::mem::take(&mut state.loss_sum) / (step - state.rows.last().map_or(0, |row| row.step)) as f64;
+                let loss = std::mem::take(&mut state.loss_sum)
+                    / (step - state.rows.last().map_or(0, |row| row.step)) as f64;
                 state.rows.push(Row { step, epoch, seconds: state.seconds, lr, loss, valid: Metrics::new() });
             }
         }
@@ -131,7 +135,8 @@ impl<'a> Trainer<'a> {
     }
 
     fn validate(&mut self) -> Result<()> {
-        let (metric, metrics) = (self.model.problem.metric(), self.model.evaluate(Split::Valid, Depth::Quick)?.metrics);
+        let (metric, metrics) =
+            (self.model.problem.metric(), self.model.evaluate(Split::Valid, Depth::Quick)?.metrics);
         // A metric that these examples leave undefined can't stop training, and the last weights count.
         if let Some(&score) = metrics.get(metric) {
             self.state.stale += 1;
@@ -146,7 +151,9 @@ impl<'a> Trainer<'a> {
 
     fn finite(&self, arrays: Arrays) -> Result<Arrays> {
         match arrays.iter().find(|(_, array)| !array.is_finite()) {
-            Some((name, _)) => Err(diverged(format!("`{name}` is no longer finite at step {}", self.state.step))),
+            Some((name, _)) => {
+                Err(diverged(format!("`{name}` is no longer finite at step {}", self.state.step)))
+            }
             None => Ok(arrays),
         }
     }
@@ -157,7 +164,10 @@ impl<'a> Trainer<'a> {
 
     pub fn checkpoint(&mut self, run: &Run) -> Result<()> {
         self.settle()?;
-        let (weights, optimizer) = (self.finite(self.model.weights.download()?)?, self.finite(self.optimizer.download(&self.model.weights)?)?);
+        let (weights, optimizer) = (
+            self.finite(self.model.weights.download()?)?,
+            self.finite(self.optimizer.download(&self.model.weights)?)?,
+        );
         let earlier_best = self.best.as_ref().filter(|_| self.best_step() != self.state.step);
         run.save_last(&self.state, &weights, optimizer, earlier_best)?;
         self.save_best(run, Some(&weights))
@@ -165,7 +175,9 @@ impl<'a> Trainer<'a> {
 
     /// Writes the best weights, unless they are there. If none were validated, `current` counts.
     pub fn save_best(&mut self, run: &Run, current: Option<&Arrays>) -> Result<()> {
-        if let Some(best) = self.best.as_ref().or(current).filter(|_| self.saved_best != Some(self.best_step())) {
+        if let Some(best) =
+            self.best.as_ref().or(current).filter(|_| self.saved_best != Some(self.best_step()))
+        {
             run.save_weights("best", self.best_step(), best)?;
             self.saved_best = Some(self.best_step());
         }

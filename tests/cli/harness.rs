@@ -85,6 +85,11 @@ impl Outcome {
 impl Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let error = self.stderr.find("error: ").map_or("", |at| &self.stderr[at..]);
-        write!(f, "exit {}\n{}{error}", self.status.map_or("by signal".into(), |status| status.to_string()), self.stdout)
+        write!(
+            f,
+            "exit {}\n{}{error}",
+            self.status.map_or("by signal".into(), |status| status.to_string()),
+            self.stdout
+        )
     }
 }

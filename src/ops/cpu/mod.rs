@@ -151,3 +151,20 @@ impl Backend for Cpu {
         Ok(score::top(self.isa, queries, x, candidates, count))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::selftest::{Depth, run};
+
+    /// The processor at hand covers its own instruction set.
+    #[test]
+    fn the_widest_and_the_narrowest_vectors_agree_with_burn() {
+        for isa in [Isa::Wide, Isa::Scalar] {
+            let outcomes = run(&Cpu { isa, ..Cpu::default() }, Depth::Thorough).unwrap();
+            let failed: Vec<_> =
+                outcomes.iter().filter(|outcome| !outcome.passed).map(|outcome| &outcome.name).collect();
+            assert!(failed.is_empty(), "{isa:?}: {failed:?}");
+        }
+    }
+}
