@@ -2,6 +2,8 @@
 
 pub mod error;
 
+pub mod text;
+
 pub mod random;
 
 pub mod config;

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::error::{IoContext, Result};
+pub use crate::text::printable;
 
 pub fn print(text: impl Display) -> Result<()> {
     writeln!(std::io::stdout().lock(), "{text}").writing(Path::new("standard output"))
@@ -14,14 +15,6 @@ pub fn print(text: impl Display) -> Result<()> {
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value).expect("its keys are text"))
-}
-
-/// Users' text with its control characters spelt out, so that none can act on a terminal.
-pub fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .map(|c| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
 }
 
 pub fn write_csv(path: &Path, header: &[String], rows: &[Vec<String>]) -> Result<()> {

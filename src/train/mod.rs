@@ -10,9 +10,9 @@ use std::time::Instant;
 
 pub use assess::{assess, held_out_split};
 pub use folds::{folds_of, mean_and_spread, mean_baselines};
+pub use signals::Deferred;
 pub use trainer::Trainer;
 
-use crate::config::Interval;
 use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::ops::{self, Backend};
@@ -48,7 +48,7 @@ fn train_one(
     run: &Run,
     watcher: &mut dyn Watcher,
 ) -> Result<Summary> {
-    let signals = signals::Deferred::new();
+    let signals = signals::Deferred::hold();
     let mut trainer = Trainer::new(Model::new(problem, ops.clone())?)?;
     let resumed = run.load_last()?.map(|checkpoint| trainer.restore(checkpoint)).transpose()?.is_some();
     if let Some(summary) =
@@ -111,11 +111,7 @@ fn take_steps(
     let mut saved_at = Instant::now();
     while !trainer.is_done() && !signals.is_pending() {
         trainer.advance()?;
-        let is_due = match problem.config.train.checkpoint_every {
-            Interval::Seconds(seconds) => saved_at.elapsed().as_secs_f64() >= seconds,
-            Interval::Steps(steps) => trainer.steps_taken().is_multiple_of(steps),
-        };
-        if is_due && !trainer.is_done() {
+        if trainer.is_checkpoint_due(saved_at) {
             trainer.checkpoint(run)?;
             saved_at = Instant::now();
         }

@@ -21,7 +21,7 @@ struct Flags {
 pub struct Deferred(&'static Flags);
 
 impl Deferred {
-    pub fn new() -> Self {
+    pub fn hold() -> Self {
         static FLAGS: OnceLock<Flags> = OnceLock::new();
         let flags = FLAGS.get_or_init(|| {
             let flags = Flags::default();

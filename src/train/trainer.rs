@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::config::Interval;
 use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::nn::{Arrays, Optimizer};
@@ -160,6 +161,15 @@ impl<'a> Trainer<'a> {
 
     pub fn best_step(&self) -> u64 {
         self.state.best.map_or(self.state.step, |best| best.step)
+    }
+
+    /// Whether a checkpoint is due before the end, when the last was written at `saved_at`.
+    pub fn is_checkpoint_due(&self, saved_at: Instant) -> bool {
+        !self.is_done()
+            && match self.model.problem.config.train.checkpoint_every {
+                Interval::Seconds(seconds) => saved_at.elapsed().as_secs_f64() >= seconds,
+                Interval::Steps(steps) => self.steps_taken().is_multiple_of(steps),
+            }
     }
 
     pub fn checkpoint(&mut self, run: &Run) -> Result<()> {

@@ -1,0 +1,9 @@
+//! Users' text, made safe to show.
+
+/// Users' text with its control characters spelt out, so that none can act on a terminal or reorder a page.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if c.is_control() || reorders(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
