@@ -1,0 +1,293 @@
+//! Memory that kernels can read, and the copies to and from it. Sizes are in words of four bytes.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use bytemuck::Pod;
+use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use cudarc::driver::{DriverError, result};
+
+use super::card::{Card, Event};
+use super::survey::{USE_CPU, explain};
+use crate::error::{Error, Result};
+
+/// An address that keeps its allocation alive. Cloning shares it, and the default is null.
+#[derive(Clone, Default)]
+pub struct Buffer {
+    address: u64,
+    owner: Option<Rc<Allocation>>,
+}
+
+struct Allocation {
+    // Dropped in this order, so that the context outlives the memory.
+    place: Place,
+    card: Card,
+}
+
+enum Place {
+    Card {
+        address: u64,
+        bytes: usize,
+    },
+    /// The owner's own memory, page-locked where it lies.
+    Locked {
+        start: *mut c_void,
+        _owner: Box<dyn Any>,
+    },
+    Copied {
+        _pinned: Pinned,
+    },
+}
+
+impl Buffer {
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.owner.is_none()
+    }
+
+    pub fn skip(&self, words: usize) -> Self {
+        Self { address: self.address + 4 * words as u64, owner: self.owner.clone() }
+    }
+
+    /// Whether writing over it would go unseen.
+    pub fn is_sole_owner(&self) -> bool {
+        let sole = |owner: &Rc<Allocation>| {
+            Rc::strong_count(owner) == 1 && matches!(owner.place, Place::Card { .. })
+        };
+        self.owner.as_ref().is_some_and(sole)
+    }
+}
+
+impl Card {
+    /// Its contents are left over from earlier use.
+    pub fn allocate(&self, words: usize) -> Result<Buffer> {
+        let bytes = 4 * words.max(1);
+        // SAFETY: the stream is alive, and kernels write the memory before anything reads it.
+        let address = unsafe {
+            if self.has_pool { result::malloc_async(self.stream, bytes) } else { result::malloc_sync(bytes) }
+        };
+        let address = address.map_err(|error| match error.0 {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => self.full(bytes),
+            _ => explain(error),
+        })?;
+        self.bytes.set(self.bytes.get() + bytes);
+        self.peak_bytes.set(self.peak_bytes.get().max(self.bytes.get()));
+        Ok(self.own(address, Place::Card { address, bytes }))
+    }
+
+    /// Null unless it is `wanted`.
+    pub fn allocate_if(&self, wanted: bool, words: usize) -> Result<Buffer> {
+        if wanted { self.allocate(words) } else { Ok(Buffer::default()) }
+    }
+
+    pub fn zeroed(&self, words: usize) -> Result<Buffer> {
+        let buffer = self.allocate(words)?;
+        self.clear(&buffer, words)?;
+        Ok(buffer)
+    }
+
+    pub fn clear(&self, buffer: &Buffer, words: usize) -> Result<()> {
+        if words == 0 {
+            return Ok(());
+        }
+        // SAFETY: callers pass the size that they allocated.
+        unsafe { result::memset_d8_async(buffer.address, 0, 4 * words, self.stream) }.map_err(explain)
+    }
+
+    fn own(&self, address: u64, place: Place) -> Buffer {
+        Buffer { address, owner: Some(Rc::new(Allocation { card: self.clone(), place })) }
+    }
+
+    fn full(&self, wanted: usize) -> Error {
+        let megabytes = |bytes: usize| format!("{:.1} MB", bytes as f64 / f64::from(1 << 20));
+        Error::failure(format!(
+            "the {} is full: gnn holds {} of its {} and needs {} more",
+            self.info.name,
+            megabytes(self.bytes.get()),
+            megabytes(self.info.bytes),
+            megabytes(wanted),
+        ))
+        .hint(format!(
+            "lower `train.batch_size`, `train.fanout` or `model.hidden`, stop what else `nvidia-smi` shows on the card, {USE_CPU}"
+        ))
+    }
+
+    pub fn send<T: Pod>(&self, values: &[T]) -> Result<Buffer> {
+        let mut bytes: &[u8] = bytemuck::cast_slice(values);
+        let buffer = self.allocate(bytes.len() / 4)?;
+        let (mut staging, mut to) = (self.staging.borrow_mut(), buffer.address);
+        while !bytes.is_empty() {
+            let room = staging.reserve(self, bytes.len())?;
+            room.copy_from_slice(bytes.split_off(..room.len()).expect("the room is no larger than asked"));
+            // SAFETY: the buffer was sized for these bytes, and `reserve` keeps `room` until the copy is done.
+            unsafe { result::memcpy_htod_async(to, room, self.stream) }.map_err(explain)?;
+            to += room.len() as u64;
+        }
+        Ok(buffer)
+    }
+
+    /// Several arrays in one copy, as each copy costs microseconds. They are aligned to a word only.
+    pub fn send_all<const N: usize>(&self, arrays: [&[u32]; N]) -> Result<[Buffer; N]> {
+        let (all, mut end) = (self.send(&arrays.concat())?, 0);
+        Ok(arrays.map(|array| {
+            end += array.len();
+            all.skip(end - array.len())
+        }))
+    }
+
+    /// Waits for the card.
+    pub fn fetch<T: Pod>(&self, buffer: &Buffer, count: usize) -> Result<Vec<T>> {
+        let mut values = bytemuck::zeroed_vec(count);
+        let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        let (mut staging, mut from) = (self.staging.borrow_mut(), buffer.address);
+        while !bytes.is_empty() {
+            let room = staging.reserve(self, bytes.len())?;
+            // SAFETY: callers ask for no more than they allocated, and `room` is read only after the wait.
+            unsafe { result::memcpy_dtoh_async(room, from, self.stream) }.map_err(explain)?;
+            self.wait()?;
+            bytes
+                .split_off_mut(..room.len())
+                .expect("the room is no larger than asked")
+                .copy_from_slice(room);
+            from += room.len() as u64;
+        }
+        Ok(values)
+    }
+
+    /// Whether constants of this size may live on the card and leave it enough for training.
+    pub fn has_room_for(&self, bytes: usize) -> Result<bool> {
+        let fits = bytes <= result::mem_get_info().map_err(explain)?.0 / 2;
+        if !fits {
+            let megabytes = bytes.div_ceil(1 << 20);
+            tracing::info!(
+                "{megabytes} MB of features stay in main memory, and stream to the card as needed"
+            );
+        }
+        Ok(fits)
+    }
+
+    /// Lets kernels read main memory over the bus, so that a batch moves only the rows it uses and the
+    /// host need not know which. `values` must stay where they are for as long as `owner` lives.
+    pub fn map<T: Pod>(&self, values: &[T], owner: impl Any) -> Result<Buffer> {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        let start = bytes.as_ptr().cast_mut().cast::<c_void>();
+        // SAFETY: `owner` keeps the range alive until it is unregistered, and kernels only read it.
+        let lock = |flags| unsafe { sys::cuMemHostRegister_v2(start, bytes.len(), flags) }.result().is_ok();
+        let mapped = sys::CU_MEMHOSTREGISTER_DEVICEMAP;
+        // Kernels load 16 bytes at a time. A mapped file locks only as read-only, which not every card allows.
+        let locked = start.addr().is_multiple_of(16)
+            && (lock(mapped) || lock(mapped | sys::CU_MEMHOSTREGISTER_READ_ONLY));
+        let (start, place) = if locked {
+            (start, Place::Locked { start, _owner: Box::new(owner) })
+        } else {
+            let mut pinned = Pinned::new(bytes.len().max(1)).map_err(|error| {
+                Error::failure(format!(
+                    "the features fit neither the card nor page-locked memory ({:?})",
+                    error.0
+                ))
+                .hint(format!("use fewer features or a machine with more memory, {USE_CPU}"))
+            })?;
+            pinned.part(0, bytes.len()).copy_from_slice(bytes);
+            (pinned.start, Place::Copied { _pinned: pinned })
+        };
+        let mut buffer = self.own(0, place);
+        // SAFETY: `start` was just locked with DEVICEMAP.
+        unsafe { sys::cuMemHostGetDevicePointer_v2(&mut buffer.address, start, 0) }
+            .result()
+            .map_err(explain)?;
+        Ok(buffer)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let card = &self.card;
+        // Only the pool frees in stream order. A failure here shows again at the next call.
+        if !(card.has_pool && matches!(self.place, Place::Card { .. })) {
+            _ = card.wait();
+        }
+        match self.place {
+            Place::Card { address, bytes } => {
+                card.bytes.set(card.bytes.get() - bytes);
+                // SAFETY: this was the last owner, and earlier launches finish first.
+                _ = unsafe {
+                    if card.has_pool {
+                        result::free_async(address, card.stream)
+                    } else {
+                        result::free_sync(address)
+                    }
+                };
+            }
+            // SAFETY: the range was registered, and the stream is idle.
+            Place::Locked { start, .. } => _ = unsafe { sys::cuMemHostUnregister(start) },
+            Place::Copied { .. } => {}
+        }
+    }
+}
+
+/// Page-locked main memory.
+struct Pinned {
+    start: *mut c_void,
+    bytes: usize,
+}
+
+impl Pinned {
+    fn new(bytes: usize) -> Result<Self, DriverError> {
+        // SAFETY: the driver's fresh pages are only ever handed out as bytes.
+        Ok(Self { start: unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP) }?, bytes })
+    }
+
+    fn part(&mut self, from: usize, bytes: usize) -> &mut [u8] {
+        assert!(from + bytes <= self.bytes);
+        // SAFETY: the range is inside the allocation, as asserted.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast::<u8>().add(from), bytes) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: its owners wait for the stream first.
+        _ = unsafe { result::free_host(self.start) };
+    }
+}
+
+/// A ring of page-locked memory, from which the card copies while the host runs ahead.
+#[derive(Default)]
+pub struct Staging {
+    /// Each part, and the end of the last copy that used it.
+    parts: Vec<(Pinned, Event)>,
+    current: usize,
+    used: usize,
+}
+
+impl Staging {
+    /// The host waits only when it is three parts of uploads ahead of the card.
+    const PARTS: usize = 4;
+    const PART_BYTES: usize = 4 << 20;
+
+    pub fn new() -> Result<Self, DriverError> {
+        let part =
+            |_| Ok((Pinned::new(Self::PART_BYTES)?, Event::new(CUevent_flags::CU_EVENT_DISABLE_TIMING)?));
+        Ok(Self {
+            parts: (0..Self::PARTS).map(part).collect::<Result<_, DriverError>>()?,
+            current: 0,
+            used: 0,
+        })
+    }
+
+    /// Up to `bytes` that no pending copy uses.
+    fn reserve(&mut self, card: &Card, bytes: usize) -> Result<&mut [u8]> {
+        if self.used == Self::PART_BYTES {
+            self.parts[self.current].1.record(card)?;
+            (self.current, self.used) = ((self.current + 1) % Self::PARTS, 0);
+            self.parts[self.current].1.wait()?;
+        }
+        let (from, bytes) = (self.used, bytes.min(Self::PART_BYTES - self.used));
+        self.used += bytes.next_multiple_of(256);
+        Ok(self.parts[self.current].0.part(from, bytes))
+    }
+}
