@@ -1,5 +1,6 @@
 //! A file per command, and all printing. Results go to standard output, everything else to standard error.
 
+mod doctor;
 mod eval;
 mod log;
 mod options;
@@ -31,6 +32,7 @@ enum Command {
     Train(train::Args),
     Resume(resume::Args),
     Eval(eval::Args),
+    Doctor(doctor::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -57,5 +59,6 @@ fn run(command: Command, global: &Global) -> Result<()> {
         Command::Train(args) => train::run(args, global),
         Command::Resume(args) => resume::run(args, global),
         Command::Eval(args) => eval::run(args, global),
+        Command::Doctor(args) => doctor::run(args, global),
     }
 }

@@ -41,7 +41,8 @@ fn first_working() -> Result<Cuda> {
 fn tested(index: u32) -> Result<Cuda> {
     let card = Cuda::open(index)?;
     if let Some(wrong) = selftest::run(&card, Depth::Quick)?.into_iter().find(|outcome| !outcome.passed) {
-        let cause = format!("the kernels give wrong results on the {} ({})", card.hardware(), wrong.name);
+        let operation = wrong.name.split([' ', ',']).next().unwrap_or_default();
+        let cause = format!("the kernels give wrong results on the {} (in `{operation}`)", card.hardware());
         return Err(
             Error::failure(cause).hint("report it with the output of `gnn doctor`, and use `--device cpu`")
         );

@@ -1,27 +1,24 @@
-# Builds the stand-in driver into $(OUT). The tests run this; docs/gpu.md shows how to use it by hand.
-OUT ?= ../../target/tmp/emulator
-FLAGS = -std=c++17 -O2 -fPIC -fvisibility=hidden -fno-strict-aliasing -fcf-protection=none -Wall -Wno-unknown-pragmas
+# Builds the stand-in driver in the current folder. mod.rs runs this under target/.
+HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+VPATH = $(HERE)
+FLAGS = -std=c++17 -O2 -fPIC -fvisibility=hidden -fno-strict-aliasing -Wall -Wno-unknown-pragmas
 # memory.cpp answers the first sanitizer's calls, and the others need no library.
 CHECKED = -fsanitize=thread,alignment,bounds,shift,integer-divide-by-zero -fsanitize-undefined-trap-on-error
-KERNELS = $(wildcard ../../kernels/*.cu ../../kernels/*.cuh) device.h emulator.h Makefile
-RUNTIME = $(OUT)/threads.o $(OUT)/memory.o
+KERNELS = $(wildcard $(HERE)../../kernels/*.cu $(HERE)../../kernels/*.cuh) device.h emulator.h Makefile
 
-all: $(OUT)/libcuda.so $(OUT)/faults
+all: libcuda.so faults
 
-$(OUT)/libcuda.so: $(OUT)/sm700.o $(OUT)/sm800.o $(OUT)/driver.o $(RUNTIME)
+libcuda.so: sm700.o sm800.o driver.o threads.o memory.o
 	$(CXX) -shared -Wl,-soname,libcuda.so,-z,defs -o $@ $^
 
-$(OUT)/faults: $(OUT)/faults.o $(RUNTIME)
+faults: faults.o threads.o memory.o
 	$(CXX) -o $@ $^
 
-$(OUT)/sm%.o: kernels.cpp $(KERNELS) | $(OUT)
+sm%.o: kernels.cpp $(KERNELS)
 	$(CXX) $(FLAGS) $(CHECKED) -D__CUDA_ARCH__=$* -c -o $@ $<
 
-$(OUT)/faults.o: faults.cpp $(KERNELS) | $(OUT)
+faults.o: faults.cpp $(KERNELS)
 	$(CXX) $(FLAGS) $(CHECKED) -D__CUDA_ARCH__=700 -c -o $@ $<
 
-$(OUT)/%.o: %.cpp emulator.h Makefile | $(OUT)
+%.o: %.cpp emulator.h Makefile
 	$(CXX) $(FLAGS) -c -o $@ $<
-
-$(OUT):
-	mkdir -p $@
