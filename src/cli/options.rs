@@ -4,9 +4,10 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::config::{Config, Device};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::{self, Backend};
 use crate::run::Run;
+use crate::task::Learned;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "General options")]
@@ -47,5 +48,10 @@ pub fn find_run(folder: Option<&Path>) -> Result<Run> {
     let Some(folder) = folder else {
         return Run::newest().inspect(|run| tracing::info!("using the newest run, {}", run.folder.display()));
     };
+    if Learned::is_in(folder) {
+        return Err(Error::input("this is an exported model, which holds no split and no checkpoint")
+            .in_file(folder)
+            .hint("its README.md has its test results. Name the run instead, or train on with `gnn train CONFIG --from` this folder"));
+    }
     Run::open(folder)
 }

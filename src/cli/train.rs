@@ -1,6 +1,6 @@
 //! `gnn train`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::options::{Global, Setup};
@@ -16,7 +16,9 @@ use crate::task::Problem;
 
 /// Train a model from a config
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gnn train configs/gat.toml --set train.lr=0.01 --out runs/first")]
+#[command(
+    after_help = "Example:\n  gnn train configs/gat.toml --set train.lr=0.01 --out runs/first\n  gnn train weekly.toml --from runs/first"
+)]
 pub struct Args {
     /// A TOML file that names the tables and the task
     config: PathBuf,
@@ -26,19 +28,26 @@ pub struct Args {
     /// Continue the run in --out, or start it if there is none
     #[arg(long, requires = "out")]
     resume: bool,
+    /// Start with the weights of this run or exported model, matched by name and id
+    #[arg(long, value_name = "RUN")]
+    from: Option<PathBuf>,
     #[command(flatten)]
     setup: Setup,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let config = Config::load(&args.config, &args.setup.overrides)?;
-    let continues = |folder| args.resume && Run::exists(folder);
+    let mut config = Config::load(&args.config, &args.setup.overrides)?;
+    config.from = args.from.clone().or(config.from);
+    let continues = |folder: &Path| args.resume && Run::exists(folder);
     let check = || {
         args.out.iter().filter(|folder| !continues(folder)).try_for_each(|folder| Run::check_vacant(folder))
     };
     check()?;
+    if let Some(folder) = args.out.as_deref().filter(|folder| continues(folder)) {
+        Run::open(folder)?.adopt_origin(&mut config)?;
+    }
     let ops = args.setup.backend(&config)?;
-    let problem = load(config)?;
+    let mut problem = load(config)?;
 
     // Only now is anything written, so bad input leaves no folder behind.
     let run = args.out.as_deref().map_or_else(|| Run::claim_new(&args.config), Run::claim)?;
@@ -47,6 +56,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         run.check_data(&problem.data)?;
         run.check_settings(&problem.config, RESUMABLE)?;
     } else {
+        run.keep_origin(&mut problem)?;
         run.describe(&problem.config, &problem.data)?;
     }
     train(&problem, &ops, &run, global)
@@ -56,7 +66,7 @@ pub fn load(config: Config) -> Result<Problem> {
     let start = std::time::Instant::now();
     let data = data::load(&config, None)?;
     tracing::debug!("read the tables in {:.3} s", start.elapsed().as_secs_f64());
-    let problem = Problem::new(config, data)?;
+    let problem = crate::run::problem(config, data)?;
     let [train, valid, test] =
         [Split::Train, Split::Valid, Split::Test].map(|split| problem.examples(split).len());
     let (nodes, edges, seconds) =

@@ -9,7 +9,7 @@ mod validate;
 mod values;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use defaults::Shape;
 use indexmap::IndexMap;
@@ -27,6 +27,8 @@ use crate::error::{Error, Result};
 pub struct Config {
     pub seed: u64,
     pub device: Device,
+    /// A run or an exported model whose weights this run starts with.
+    pub from: Option<PathBuf>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub nodes: IndexMap<String, NodeTable>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]

@@ -209,13 +209,13 @@ pub enum LayoutKind {
 
 impl super::Config {
     /// Every path in the config, so that they can be moved to another base folder.
-    pub(super) fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
+    pub fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
         let nodes = self
             .nodes
             .values_mut()
             .flat_map(|t| t.file.iter_mut().flat_map(Files::paths_mut).chain(&mut t.matrix));
         let edges = self.edges.values_mut().flat_map(|t| &mut t.file);
         let files = edges.chain(self.graphs.iter_mut().flat_map(|t| &mut t.file)).flat_map(Files::paths_mut);
-        nodes.chain(files).chain(self.data.iter_mut().map(|d| &mut d.path)).collect()
+        nodes.chain(files).chain(&mut self.from).chain(self.data.iter_mut().map(|d| &mut d.path)).collect()
     }
 }

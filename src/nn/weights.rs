@@ -19,6 +19,8 @@ pub(super) struct Id(pub usize);
 pub struct Weights {
     pub ops: Rc<dyn Backend>,
     pub list: Vec<Weight>,
+    /// Trained values, which take the place of drawn ones as the weights are declared.
+    pub given: Option<Arrays>,
     key: Key,
 }
 
@@ -71,7 +73,7 @@ pub type Arrays = IndexMap<String, Array>;
 
 impl Weights {
     pub fn new(ops: Rc<dyn Backend>, seed: u64) -> Self {
-        Self { ops, list: Vec::new(), key: Key::new(seed).named("weights") }
+        Self { ops, list: Vec::new(), given: None, key: Key::new(seed).named("weights") }
     }
 
     pub(super) fn add(
@@ -83,7 +85,11 @@ impl Weights {
     ) -> Result<Id> {
         let key = self.key.named(&name);
         let draw = |item: usize| init.center + init.spread * key.signed(item as u64);
-        let values: Vec<_> = (0..rows * cols).into_par_iter().with_min_len(1 << 14).map(draw).collect();
+        let values = match self.given.as_mut().map(|given| given.swap_remove(&name)) {
+            None => (0..rows * cols).into_par_iter().with_min_len(1 << 14).map(draw).collect(),
+            Some(Some(array)) if array.shape == [rows, cols] => array.values,
+            Some(_) => return Err(missing(&name, [rows, cols])),
+        };
         self.list.push(Weight { name, axis, tensor: self.ops.upload(&values, rows, cols)? });
         Ok(Id(self.list.len() - 1))
     }
@@ -121,10 +127,12 @@ impl Array {
 /// Replaces `tensor` with the array `name`, which must have its shape.
 pub(super) fn restore(ops: &dyn Backend, tensor: &mut Tensor, arrays: &Arrays, name: &str) -> Result<()> {
     let shape = [tensor.rows, tensor.cols];
-    let Some(array) = arrays.get(name).filter(|array| array.shape == shape) else {
-        return Err(Error::input(format!("the checkpoint has no `{name}` of shape {shape:?}"))
-            .hint("it was trained with other settings: undo the changes to the run's config.toml"));
-    };
+    let array = arrays.get(name).filter(|array| array.shape == shape).ok_or_else(|| missing(name, shape))?;
     *tensor = ops.upload(&array.values, shape[0], shape[1])?;
     Ok(())
+}
+
+fn missing(name: &str, shape: [usize; 2]) -> Error {
+    Error::input(format!("the checkpoint has no `{name}` of shape {shape:?}"))
+        .hint("it was trained with other settings: undo the changes to the run's config.toml")
 }

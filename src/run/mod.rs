@@ -4,6 +4,7 @@ mod checkpoint;
 pub mod files;
 mod history;
 mod identity;
+mod learned;
 pub mod sealed;
 mod summary;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub use checkpoint::{Best, Checkpoint, State};
 pub use history::{History, Row};
 pub use identity::{Identity, RESUMABLE};
+pub use learned::{name_of, problem};
 pub use summary::{Folds, Summary};
 
 use crate::error::{Error, IoContext, Result};
@@ -74,8 +76,10 @@ impl Run {
         }
         let names: Vec<_> =
             fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
-        let is_ours =
-            |name: &str| [LOCK, identity::IDENTITY, "data.json.tmp", "config.toml.tmp"].contains(&name);
+        let is_ours = |name: &str| {
+            [LOCK, identity::IDENTITY, learned::ORIGIN].contains(&name.trim_end_matches(".tmp"))
+                || name == "config.toml.tmp"
+        };
         let is_leftover = names.iter().any(|name| name == LOCK)
             && names.iter().all(|name| name.to_str().is_some_and(is_ours));
         if folder.is_file() || !names.is_empty() && !is_leftover {

@@ -85,6 +85,26 @@ impl Sealed {
         Ok(Self { folder: folder.into(), manifest: files::read_json(&folder.join(MANIFEST))? })
     }
 
+    /// For a folder that may be a stranger's: it holds no link or device that could lead out of it.
+    pub fn open_foreign(folder: &Path) -> Result<Self> {
+        for entry in fs::read_dir(folder).reading(folder)? {
+            let entry = entry.reading(folder)?;
+            if !entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir()) {
+                return Err(Error::input(
+                    "it is not a plain file, and a model is read only from its own folder",
+                )
+                .in_file(&entry.path())
+                .hint("if you trust where it leads, copy the folder with `cp -rL`"));
+            }
+        }
+        Self::open(folder)
+    }
+
+    /// For a file whose checksum is right, but not its content.
+    pub fn unsound(&self, name: &str, cause: String) -> Error {
+        Error::input(cause).in_file(&self.folder.join(name)).hint("it was not written by gnn")
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.manifest.xxh3.contains_key(name)
     }
@@ -105,9 +125,7 @@ impl Sealed {
     }
 
     pub fn arrays(&self, name: &str) -> Result<Arrays> {
-        let wrong = |cause: String| {
-            Error::input(cause).in_file(&self.folder.join(name)).hint("it was not written by gnn")
-        };
+        let wrong = |cause: String| self.unsound(name, cause);
         let bytes = self.read(name)?;
         let tensors = SafeTensors::deserialize(&bytes).map_err(|e| wrong(e.to_string()))?;
         let array = |(name, view): (&str, TensorView)| match (view.dtype(), view.shape()) {

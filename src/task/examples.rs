@@ -4,12 +4,14 @@
 //! model meets at test time what it met in training.
 
 use super::labelled::Truth;
+use super::past::Recall;
 use crate::config::{Config, Objective, SplitBy, TaskKind};
 use crate::data::{Dataset, Marks, Split};
 use crate::error::Result;
 use crate::graph::{BitSet, Edges, Groups, Lists, split_at_random, split_by_time};
 use crate::random::Key;
 
+#[derive(Default)]
 pub(super) struct Examples {
     splits: [Vec<u32>; 3],
     pub left_out: [usize; 3],
@@ -40,13 +42,14 @@ impl Examples {
         &self.splits[split as usize]
     }
 
-    /// Also fills in `task.split_by`.
+    /// Also fills in `task.split_by`. Nothing that `past` trained on is held out.
     pub fn split(
         config: &mut Config,
         data: &Dataset,
         edges: &Edges,
         targets: &[usize],
         truth: Option<&Truth>,
+        past: Option<Recall>,
     ) -> Result<Self> {
         let kind = config.task.kind;
         let on_edges = matches!(kind, TaskKind::Link | TaskKind::Edge);
@@ -85,6 +88,7 @@ impl Examples {
             };
             split_by_time(&mut rows.splits, &strata, &timeline.examples, &task);
         } else if !rows.open.is_empty() {
+            past.iter().for_each(|past| rows.pin(past, task.valid > 0.0));
             let classes = truth.filter(|truth| truth.objective == Objective::Classify);
             let stratum = |&example: &u32| match classes {
                 Some(truth) => (truth.class(example), example),
@@ -126,12 +130,23 @@ impl Examples {
                 examples.follow_given(kind, pairs, edges.by_triple(data), &rows)
             });
         }
+        past.iter().for_each(|past| examples.leave_out(past, task.test > 0.0));
         if examples.of(Split::Train).is_empty() {
             return Err(config
                 .error("task", "there is no example to train on")
                 .hint("check `task.target`, the labels, the split and any `where`"));
         }
         Ok(examples)
+    }
+
+    /// A split that is given, or goes by time, can't move an example to training, so it does without it.
+    fn leave_out(&mut self, past: &Recall, wants_test: bool) {
+        for (examples, left_out) in self.splits.iter_mut().zip(&mut self.left_out).skip(1) {
+            *left_out += examples.extract_if(.., |&mut example| past.was_trained(example)).count();
+        }
+        if wants_test && self.of(Split::Test).is_empty() {
+            tracing::warn!("there is no test example that is new to the run to start from");
+        }
     }
 
     /// For a split that the user gave: leaves out held-out links that are training edges too, and works
@@ -152,6 +167,14 @@ impl Examples {
 }
 
 impl Rows {
+    /// What an earlier run trained on stays in training. What picked its checkpoint is no test either.
+    fn pin(&mut self, past: &Recall, validates: bool) {
+        for &example in &self.open {
+            self.splits[example as usize] =
+                past.split_of_group(example).map(|split| if validates { split } else { Split::Train });
+        }
+    }
+
     fn new(
         tables: &[(&Marks, std::ops::Range<usize>)],
         splits: Vec<Option<Split>>,

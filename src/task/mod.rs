@@ -3,14 +3,18 @@
 mod evaluation;
 mod examples;
 pub mod labelled;
+mod learned;
 pub mod link;
 mod metrics;
 mod model;
+mod past;
 mod problem;
 mod schedule;
 
 pub use evaluation::{Depth, Evaluation, Scores, Slice};
+pub use learned::{Learned, Outline};
 pub use metrics::{Metrics, is_better};
 pub use model::{Head, Model};
+pub use past::Past;
 pub use problem::{Problem, Snapshot};
 pub use schedule::Schedule;

@@ -8,7 +8,7 @@ use crate::config::{self, Count, TaskKind};
 use crate::data::Split;
 use crate::error::Result;
 use crate::graph::Lists;
-use crate::nn::{Encoder, Pass, Weights};
+use crate::nn::{Arrays, Encoder, Pass, Weights};
 use crate::ops::{Backend, Batch, Resident, Tensor};
 use crate::random::{Dropout, Key};
 use crate::sample::Request;
@@ -31,7 +31,14 @@ pub enum Head<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(problem: &'a Problem, ops: Rc<dyn Backend>) -> Result<Self> {
-        Self::with_settings(problem, ops, &problem.config.model)
+        let mut model = Self::with_settings(problem, ops, &problem.config.model, None)?;
+        problem.origin.iter().try_for_each(|origin| origin.carry_into(&mut model))?;
+        Ok(model)
+    }
+
+    /// With these weights, each of which must have the shape that the problem calls for.
+    pub fn trained(problem: &'a Problem, ops: Rc<dyn Backend>, weights: Arrays) -> Result<Self> {
+        Self::with_settings(problem, ops, &problem.config.model, Some(weights))
     }
 
     /// The same task on the features alone, if there are any: the model with no layers and no learned vectors.
@@ -51,12 +58,18 @@ impl<'a> Model<'a> {
         };
         let settings =
             config::Model { layers: 0, vectors: config::Vectors::None, ..problem.config.model.clone() };
-        applies.then(|| Self::with_settings(problem, ops, &settings)).transpose()
+        applies.then(|| Self::with_settings(problem, ops, &settings, None)).transpose()
     }
 
-    fn with_settings(problem: &'a Problem, ops: Rc<dyn Backend>, settings: &config::Model) -> Result<Self> {
+    fn with_settings(
+        problem: &'a Problem,
+        ops: Rc<dyn Backend>,
+        settings: &config::Model,
+        given: Option<Arrays>,
+    ) -> Result<Self> {
         let resident = ops.graph(&problem.graph.adjacency)?;
         let mut weights = Weights::new(ops, problem.config.seed);
+        weights.given = given;
         let encoder = Encoder::new(&mut weights, settings, &problem.data, &problem.graph)?;
         let head = match problem.kind() {
             TaskKind::Link => Head::Link(link::Head::new(&mut weights, problem)?),

@@ -2,7 +2,7 @@
 
 use super::examples::Examples;
 use super::labelled::Truth;
-use super::metrics;
+use super::{Learned, Outline, metrics};
 use crate::config::{Config, Root, Shape, TaskKind};
 use crate::data::{Dataset, Split};
 use crate::error::{Result, suggest};
@@ -22,6 +22,8 @@ pub struct Problem {
     pub truth: Option<Truth>,
     /// Each graph's nodes, in graph tasks.
     pub members: Lists,
+    /// The trained model that a run starts from.
+    pub origin: Option<Learned>,
     examples: Examples,
     /// With each edge's id.
     hiding: Option<(Groups, Vec<u32>)>,
@@ -35,23 +37,68 @@ pub struct Snapshot {
 
 impl Problem {
     /// With `task.folds` but no `task.fold`, this is the first fold.
-    pub fn new(mut config: Config, data: Dataset) -> Result<Self> {
+    pub fn new(config: Config, data: Dataset) -> Result<Self> {
+        if config.from.is_some() {
+            return Err(config
+                .error("from", "only `gnn train` can start from another run")
+                .hint("remove `from`"));
+        }
+        Self::build(config, data, None)
+    }
+
+    /// With the first weights from `origin`, and a split that holds out nothing it trained on.
+    pub fn starting_from(config: Config, data: Dataset, mut origin: Learned) -> Result<Self> {
+        if config.task.folds.is_some() {
+            return Err(config
+                .error("task.folds", "folds would test the examples that the run to start from trained on")
+                .hint("remove `folds`, or train afresh"));
+        }
+        origin.past.sort();
+        Self::build(config, data, Some(origin))
+    }
+
+    /// For putting a trained model to work: no split, and messages over every edge. Only the rows of
+    /// relation `r` from `known[r]` on carry none, as they are questions.
+    pub fn serving(config: Config, data: Dataset, outline: &Outline, known: &[usize]) -> Result<Self> {
+        let edges = Edges::new(&data)?;
+        let schema = &outline.schema;
+        let position = |name: &String| match config.task.kind {
+            TaskKind::Node => schema.nodes.get_index_of(name),
+            _ => schema.relations.get_index_of(name),
+        };
+        let targets: Vec<_> = schema.target.iter().filter_map(position).collect();
+        let mut truth = Truth::read(&config, &data, &edges, &targets)?;
+        truth.iter_mut().zip(&outline.priors).for_each(|(truth, priors)| truth.priors = priors.clone());
+        let seen = known.iter().enumerate().flat_map(|(relation, &rows)| {
+            let first = edges.rows.offsets[relation];
+            first..first + edges.rows.get(relation).partition_point(|&row| (row as usize) < rows) as u32
+        });
+        let graph = Messages::new(&data, &edges, seen.collect(), None, config.model.root == Root::Loop);
+        let (members, examples) = (members(&data), Examples::default());
+        Ok(Self { config, data, edges, graph, targets, truth, members, origin: None, examples, hiding: None })
+    }
+
+    fn build(mut config: Config, data: Dataset, origin: Option<Learned>) -> Result<Self> {
         let edges = Edges::new(&data)?;
         let targets = targets(&config, &data)?;
         let mut truth = Truth::read(&config, &data, &edges, &targets)?;
-        let mut examples = Examples::split(&mut config, &data, &edges, &targets, truth.as_ref())?;
+        let past =
+            origin.as_ref().map(|origin| origin.past.recall(config.task.kind, &data, &edges, &targets));
+        let mut examples = Examples::split(&mut config, &data, &edges, &targets, truth.as_ref(), past)?;
         let training = examples.of(Split::Train);
         if let Some(truth) = &mut truth {
             truth.learn(&config, training)?;
             config.task.objective = Some(truth.objective);
         }
-        config.fill_defaults(&Shape {
+        let shape = Shape {
             nodes: edges.types[data.nodes.len()] as usize,
             edges: edges.count(),
             relations: data.relations.len(),
             examples: training.len(),
             has_rare_class: truth.as_ref().is_some_and(Truth::has_rare_class),
-        })?;
+        };
+        config.fill_defaults(&shape)?;
+        origin.iter().try_for_each(|origin| origin.outline.impose(&mut config, &shape))?;
         choose_metric(&mut config, truth.as_ref())?;
 
         let (seen, times) = (std::mem::take(&mut examples.seen), examples.timeline.as_ref());
@@ -66,12 +113,8 @@ impl Problem {
             graph = graph.with_own_past(&times.nodes);
         }
         let hiding = examples.hiding.take().map(|hiding| (hiding, graph.ids(edges.count())));
-        let owners = data.nodes.iter().flat_map(|nodes| nodes.graph.iter().flatten().copied());
-        let members = Lists::group(
-            data.graphs.as_ref().map_or(0, |graphs| graphs.ids.len()),
-            owners.zip(0..).filter(|_| data.graphs.is_some()),
-        );
-        Ok(Self { config, data, edges, graph, targets, truth, members, examples, hiding })
+        let members = members(&data);
+        Ok(Self { config, data, edges, graph, targets, truth, members, origin, examples, hiding })
     }
 
     pub fn kind(&self) -> TaskKind {
@@ -83,7 +126,7 @@ impl Problem {
         self.examples.of(split)
     }
 
-    /// How many edges of a given split are no examples, because they are training edges too.
+    /// How many of a split's rows are no examples, because this run or its origin trains on them.
     pub fn left_out(&self, split: Split) -> usize {
         self.examples.left_out[split as usize]
     }
@@ -138,6 +181,14 @@ impl Problem {
     pub fn id_of(&self, node: u32) -> &str {
         self.edges.id_of(&self.data, node)
     }
+}
+
+fn members(data: &Dataset) -> Lists {
+    let owners = data.nodes.iter().flat_map(|nodes| nodes.graph.iter().flatten().copied());
+    Lists::group(
+        data.graphs.as_ref().map_or(0, |graphs| graphs.ids.len()),
+        owners.zip(0..).filter(|_| data.graphs.is_some()),
+    )
 }
 
 fn targets(config: &Config, data: &Dataset) -> Result<Vec<usize>> {

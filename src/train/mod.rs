@@ -73,6 +73,7 @@ fn train_one(
     if !trainer.is_done() {
         run.describe(&problem.config, &problem.data)?;
     }
+    run.record(&trainer.model)?;
     let (parameters, steps) = (trainer.model.weights.parameters(), trainer.total_steps());
     tracing::info!(
         "training {parameters} parameters on {} for up to {steps} steps, {} an epoch",
@@ -151,6 +152,7 @@ fn conclude(trainer: Trainer, run: &Run) -> Result<Summary> {
     if let Some(split) = held_out_split(problem).filter(|_| problem.config.train.evaluate) {
         tracing::info!("evaluating the weights of step {}", summary.best_step);
         let model = trainer.into_best()?;
+        run.calibrate(summary.best_step, &model)?;
         let evaluation = assess(&model, run, split, Depth::Full)?;
         if split == Split::Test && !problem.examples(Split::Valid).is_empty() {
             summary.valid = model.evaluate(Split::Valid, Depth::Overall)?.metrics;

@@ -1,9 +1,11 @@
 //! Node, graph and edge tasks. They differ only in how an example's vector is read off the nodes'.
 
+mod calibration;
 mod evaluate;
 mod metrics;
 mod truth;
 
+pub use calibration::{Calibration, log_sum_exp};
 pub use metrics::likeliest;
 pub use truth::{Priors, Truth};
 

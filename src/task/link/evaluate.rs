@@ -69,7 +69,8 @@ impl Head<'_> {
         let mut links: Vec<_> = others.iter().map(link).filter(is_first).collect();
         let of = |edge: u32| Link::of(problem, edge, 0);
         let trained = Known::new(problem, problem.graph.edges().iter().copied().map(of));
-        let left_out = links.extract_if(.., |link| trained.has(*link)).count();
+        let is_inherited = problem.inherited_links();
+        let left_out = links.extract_if(.., |link| trained.has(*link) || is_inherited(*link)).count();
         let known =
             Known::new(problem, (0..problem.edges.count() as u32).map(of).chain(links.iter().copied()));
         Ok(Evaluation { left_out, ..self.evaluate_among(model, &known, &links, depth)? })

@@ -3,6 +3,7 @@
 mod baselines;
 mod evaluate;
 mod known;
+mod predict;
 mod queries;
 
 use std::cell::OnceCell;
