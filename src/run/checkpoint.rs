@@ -20,14 +20,24 @@ const STATE: &str = "state.json";
 pub struct State {
     pub step: u64,
     pub seconds: f64,
+    /// Of those at the end of an epoch.
     pub best: Option<Best>,
     /// Evaluations since the best one.
     pub stale: u64,
+    /// Whether training ended within an epoch, with a score better than `best`. It is kept apart
+    /// because a longer run would not have validated there.
+    pub ends_best: bool,
     /// The losses of the last few steps, oldest first.
     pub recent_losses: Vec<f64>,
-    /// The sum of the losses since the last row.
+    /// The sum of this epoch's losses.
     pub loss_sum: f64,
     pub rows: Vec<Row>,
+}
+
+impl State {
+    pub fn best_step(&self) -> u64 {
+        self.best.filter(|_| !self.ends_best).map_or(self.step, |best| best.step)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -40,7 +50,7 @@ pub struct Checkpoint {
     pub state: State,
     pub weights: Arrays,
     pub optimizer: Arrays,
-    /// Unless `weights` are the best.
+    /// Those of `state.best`, unless `weights` are.
     pub best: Option<Arrays>,
 }
 
@@ -125,7 +135,7 @@ impl Run {
     pub fn load_best(&self) -> Result<(u64, Arrays)> {
         self.load_weights("best").or_else(|damage| match self.load_last()? {
             Some(Checkpoint { state, weights, best, .. }) => {
-                Ok((state.best.map_or(state.step, |best| best.step), best.unwrap_or(weights)))
+                Ok((state.best_step(), best.filter(|_| !state.ends_best).unwrap_or(weights)))
             }
             None if self.checkpoint("best").exists() => Err(damage),
             None => Err(Error::input("this run has no checkpoint yet")

@@ -51,6 +51,12 @@ impl<'a> Trainer<'a> {
         self.optimizer.upload(&self.model.weights, &checkpoint.optimizer)?;
         self.best = checkpoint.state.best.map(|_| checkpoint.best.unwrap_or(checkpoint.weights));
         (self.state, self.settled_at) = (checkpoint.state, Instant::now());
+        // An extended run forgets that it once ended within an epoch.
+        let epoch = self.steps_per_epoch();
+        if !self.is_done() {
+            self.state.rows.pop_if(|row| !row.step.is_multiple_of(epoch));
+            self.state.ends_best = false;
+        }
         Ok(())
     }
 
@@ -122,14 +128,16 @@ impl<'a> Trainer<'a> {
             }
             let (lr, ends_row, epoch) =
                 (self.lr(step - 1), self.ends_row(step), step.div_ceil(self.steps_per_epoch()));
-            let state = &mut self.state;
+            let (ends_epoch, state) = (step.is_multiple_of(self.steps_per_epoch()), &mut self.state);
             (state.step, state.loss_sum) = (step, state.loss_sum + loss);
             state.recent_losses.push(loss);
             state.recent_losses.drain(..state.recent_losses.len().saturating_sub(RECENT_LOSSES));
             if ends_row {
-                let loss = std::mem::take(&mut state.loss_sum)
-                    / (step - state.rows.last().map_or(0, |row| row.step)) as f64;
+                let loss = state.loss_sum / (step - state.rows.last().map_or(0, |row| row.step)) as f64;
                 state.rows.push(Row { step, epoch, seconds: state.seconds, lr, loss, valid: Metrics::new() });
+            }
+            if ends_epoch {
+                state.loss_sum = 0.0;
             }
         }
         Ok(())
@@ -140,8 +148,12 @@ impl<'a> Trainer<'a> {
             (self.model.problem.metric(), self.model.evaluate(Split::Valid, Depth::Quick)?.metrics);
         // A metric that these examples leave undefined can't stop training, and the last weights count.
         if let Some(&score) = metrics.get(metric) {
-            self.state.stale += 1;
-            if self.state.best.is_none_or(|best| is_better(metric, score, best.score)) {
+            let improves = self.state.best.is_none_or(|best| is_better(metric, score, best.score));
+            if !self.state.step.is_multiple_of(self.steps_per_epoch()) {
+                self.state.ends_best = improves;
+            } else if !improves {
+                self.state.stale += 1;
+            } else {
                 self.best = Some(self.finite(self.model.weights.download()?)?);
                 (self.state.best, self.state.stale) = (Some(Best { step: self.state.step, score }), 0);
             }
@@ -160,7 +172,7 @@ impl<'a> Trainer<'a> {
     }
 
     pub fn best_step(&self) -> u64 {
-        self.state.best.map_or(self.state.step, |best| best.step)
+        self.state.best_step()
     }
 
     /// Whether a checkpoint is due before the end, when the last was written at `saved_at`.
@@ -178,16 +190,16 @@ impl<'a> Trainer<'a> {
             self.finite(self.model.weights.download()?)?,
             self.finite(self.optimizer.download(&self.model.weights)?)?,
         );
-        let earlier_best = self.best.as_ref().filter(|_| self.best_step() != self.state.step);
+        let earlier_best =
+            self.best.as_ref().filter(|_| self.state.best.is_some_and(|best| best.step != self.state.step));
         run.save_last(&self.state, &weights, optimizer, earlier_best)?;
         self.save_best(run, Some(&weights))
     }
 
     /// Writes the best weights, unless they are there. If none were validated, `current` counts.
     pub fn save_best(&mut self, run: &Run, current: Option<&Arrays>) -> Result<()> {
-        if let Some(best) =
-            self.best.as_ref().or(current).filter(|_| self.saved_best != Some(self.best_step()))
-        {
+        let validated = self.best.as_ref().filter(|_| !self.state.ends_best);
+        if let Some(best) = validated.or(current).filter(|_| self.saved_best != Some(self.best_step())) {
             run.save_weights("best", self.best_step(), best)?;
             self.saved_best = Some(self.best_step());
         }
@@ -204,7 +216,10 @@ impl<'a> Trainer<'a> {
 
     /// The model with its best weights.
     pub fn into_best(mut self) -> Result<Model<'a>> {
-        self.best.iter().try_for_each(|best| self.model.weights.upload(best))?;
+        self.best
+            .iter()
+            .filter(|_| !self.state.ends_best)
+            .try_for_each(|best| self.model.weights.upload(best))?;
         Ok(self.model)
     }
 }
