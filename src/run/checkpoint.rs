@@ -121,9 +121,11 @@ impl Run {
                     damage.place.unwrap_or_default(),
                     damage.cause
                 );
-                // Or the next checkpoint would keep the damaged one, in place of the sound one.
+                // Or the next checkpoint would keep the damaged one, in place of the sound one. It is
+                // only set aside, as the fault may have been the file system's and may pass.
                 if self.is_claimed() {
-                    files::remove(&self.checkpoint("last"))?;
+                    files::remove(&self.checkpoint("damaged"))?;
+                    files::rename(&self.checkpoint("last"), &self.checkpoint("damaged"))?;
                 }
                 Ok(Some(previous))
             }
