@@ -16,7 +16,7 @@ pub fn split_at_random(splits: &mut [Option<Split>], strata: &Lists, groups: &Gr
         Some((folds, fold)) => {
             let mut fold_of = vec![None; dealt.len()];
             let shares: Vec<_> = (1..=folds).map(|fold| (fold, 1.0 / f64::from(folds))).collect();
-            deal(&mut fold_of, strata, groups, &shares, key);
+            deal(&mut fold_of, strata, groups, &shares, None, key);
             for (split, _) in dealt.iter_mut().zip(fold_of).filter(|&(_, own)| own == Some(fold)) {
                 split.get_or_insert(Split::Test);
             }
@@ -35,7 +35,7 @@ pub fn split_at_random(splits: &mut [Option<Split>], strata: &Lists, groups: &Gr
     };
     // With folds the test split is already whole.
     let open = if task.fold.is_some() { &shares[..2] } else { &shares };
-    deal(&mut dealt, strata, groups, open, key.with(task.fold.unwrap_or(0).into()));
+    deal(&mut dealt, strata, groups, open, Some(Split::Train), key.with(task.fold.unwrap_or(0).into()));
 
     let in_stratum = super::BitSet::of(splits.len(), strata.items.iter().copied());
     for ((split, &group), item) in splits.iter_mut().zip(&groups.of).zip(0..) {
@@ -46,11 +46,13 @@ pub fn split_at_random(splits: &mut [Option<Split>], strata: &Lists, groups: &Gr
 }
 
 /// Puts each group without a bin in one, so that each stratum comes as near as it can to the shares.
+/// The `favourite`, which is the first bin, gets some of every stratum.
 fn deal<B: Copy + PartialEq>(
     bins: &mut [Option<B>],
     strata: &Lists,
     groups: &Groups,
     shares: &[(B, f64)],
+    favourite: Option<B>,
     key: Key,
 ) {
     // The small strata go first, as the large ones have room to make up for the groups they share.
@@ -69,12 +71,11 @@ fn deal<B: Copy + PartialEq>(
                 sizes.iter().filter(|&&(group, _)| bins[group] == Some(bin)).map(|&(_, size)| size).sum();
             *owed = f64::clamp(*owed, -1.0, 1.0) + share * members.len() as f64 - has;
         }
-        let mut is_first = sizes.iter().all(|&(group, _)| bins[group] != Some(shares[0].0));
+        let mut is_first = favourite.is_some() && sizes.iter().all(|&(group, _)| bins[group] != favourite);
         for (group, size) in sizes {
             if bins[group].is_none() {
                 let open = (0..shares.len()).rev().filter(|&bin| shares[bin].1 > 0.0);
                 let neediest = open.max_by(|&a, &b| owed[a].total_cmp(&owed[b])).unwrap_or(0);
-                // The first bin, which is training, gets some of every stratum.
                 let bin = if std::mem::take(&mut is_first) { 0 } else { neediest };
                 (bins[group], owed[bin]) = (Some(shares[bin].0), owed[bin] - size);
             }
@@ -152,6 +153,17 @@ mod tests {
                 .for_each(|(&split, n)| *n += usize::from(split == Some(Split::Test)));
         }
         assert_eq!(tested, [1; 100]);
+    }
+
+    #[test]
+    fn folds_are_even_however_small_the_classes() {
+        let strata = (0..50).map(|class| 2 * class..2 * class + 2).collect();
+        for fold in 1..=10 {
+            let (mut splits, task) =
+                (vec![None; 100], Task { folds: Some(10), fold: Some(fold), ..Task::default() });
+            split_at_random(&mut splits, &strata, &Groups::singles(100), &task, Key::new(0));
+            assert_eq!(counts(&splits)[2], 10);
+        }
     }
 
     #[test]
