@@ -14,4 +14,4 @@ pub use bitset::{BitSet, Ranked};
 pub use edges::{Edges, Groups};
 pub use lists::{Lists, accumulate, span};
 pub use messages::Messages;
-pub use split::{split_at_random, split_by_time};
+pub use split::{hold_out_later, split_at_random, split_by_time};

@@ -118,6 +118,23 @@ pub fn split_by_time(splits: &mut [Option<Split>], strata: &Lists, times: &[f64]
     }
 }
 
+/// Holds out each example that is no earlier than a held-out one of its group. Sources have their own
+/// boundaries, so an edge's mirror image could otherwise be trained on.
+pub fn hold_out_later(splits: &mut [Option<Split>], examples: &[u32], groups: &Groups, times: &[f64]) {
+    for split in [Split::Valid, Split::Test] {
+        let mut first = vec![f64::INFINITY; groups.members.count()];
+        for item in examples.iter().map(|&item| item as usize).filter(|&item| splits[item] == Some(split)) {
+            let first = &mut first[groups.of[item] as usize];
+            *first = first.min(times[item]);
+        }
+        for item in examples.iter().map(|&item| item as usize) {
+            if times[item] >= first[groups.of[item] as usize] {
+                splits[item] = splits[item].max(Some(split));
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use super::past::Recall;
 use crate::config::{Config, Objective, SplitBy, TaskKind};
 use crate::data::{Dataset, Marks, Split};
 use crate::error::Result;
-use crate::graph::{BitSet, Edges, Groups, Lists, split_at_random, split_by_time};
+use crate::graph::{BitSet, Edges, Groups, Lists, hold_out_later, split_at_random, split_by_time};
 use crate::random::Key;
 
 #[derive(Default)]
@@ -87,6 +87,9 @@ impl Examples {
                 Lists::group(count, rows.open.iter().map(source))
             };
             split_by_time(&mut rows.splits, &strata, &timeline.examples, &task);
+            if let Some(pairs) = pairs.as_ref().filter(|_| split_by == SplitBy::TimePerSrc) {
+                hold_out_later(&mut rows.splits, &rows.open, pairs, &timeline.examples);
+            }
         } else if !rows.open.is_empty() {
             past.iter().for_each(|past| rows.pin(past, task.valid > 0.0));
             let classes = truth.filter(|truth| truth.objective == Objective::Classify);
