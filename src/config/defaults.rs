@@ -98,8 +98,12 @@ const FEW_LABELS: usize = 5_000;
 impl Config {
     /// Fills in the settings that the user left out.
     pub fn fill_defaults(&mut self, shape: &Shape) -> Result<()> {
-        let mut task =
-            Task { objective: self.task.objective, split_by: self.task.split_by, ..Task::default() };
+        let mut task = Task {
+            objective: self.task.objective,
+            positive: self.task.positive.clone(),
+            split_by: self.task.split_by,
+            ..Task::default()
+        };
         if shape.has_rare_class {
             task.class_weights = ClassWeights::Balanced;
         }

@@ -89,6 +89,7 @@ impl Problem {
         if let Some(truth) = &mut truth {
             truth.learn(&config, training)?;
             config.task.objective = Some(truth.objective);
+            config.task.positive = truth.priors.positive.map(|class| truth.names[class].clone());
         }
         let shape = Shape {
             nodes: edges.types[data.nodes.len()] as usize,
