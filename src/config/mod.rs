@@ -40,6 +40,9 @@ pub struct Config {
     pub train: Train,
     #[serde(skip)]
     source: Source,
+    /// The keys that the data leaves without effect.
+    #[serde(skip)]
+    retired: Vec<&'static str>,
 }
 
 impl Config {

@@ -61,9 +61,10 @@ impl Config {
     }
 
     pub fn differences(&self, other: &Self) -> Vec<Difference> {
+        let retired = [&self.retired[..], &other.retired].concat();
         let (own, other) = (self.settings(), other.settings());
         let keys = own.keys().chain(other.keys().filter(|&key| !own.contains_key(key)));
-        let all = keys.map(|key| Difference {
+        let all = keys.filter(|key| !retired.contains(&key.as_str())).map(|key| Difference {
             key: key.clone(),
             values: [own.get(key).cloned(), other.get(key).cloned()],
         });
@@ -83,7 +84,8 @@ impl Config {
     fn table(&self) -> toml::Table {
         let mut table = toml::Table::try_from(self).expect("a config is a table");
         let other_tasks = validate::TASK_KEYS.iter().filter(|(_, kinds)| !kinds.contains(&self.task.kind));
-        for key in other_tasks.map(|(key, _)| *key).chain(self.task.folds.map(|_| "task.test")) {
+        let unused = other_tasks.map(|(key, _)| *key).chain(self.task.folds.map(|_| "task.test"));
+        for key in unused.chain(self.retired.iter().copied()) {
             let (outer, inner) = key.split_once('.').expect("these keys are dotted");
             table[outer].as_table_mut().into_iter().for_each(|outer| outer.retain(|key, _| key != inner));
         }

@@ -53,6 +53,12 @@ impl Config {
         Ok(())
     }
 
+    /// As [`Config::refuse_unused`], for a key with a default, which then stays out of the run's config.
+    pub fn retire(&mut self, key: &'static str, unused: bool, because: &str) -> Result<()> {
+        self.retired.extend(unused.then_some(key));
+        self.refuse_unused(key, unused, because)
+    }
+
     fn validate_task(&self) -> Result<()> {
         let task = &self.task;
         if !self.gives("task.kind") {

@@ -71,6 +71,14 @@ impl Examples {
         let split_by =
             *config.task.split_by.get_or_insert(if rows.is_timed { SplitBy::Time } else { SplitBy::Random });
         check(config, &rows, split_by)?;
+        for key in ["task.valid", "task.test"] {
+            config.retire(
+                key,
+                rows.open.is_empty() && !rows.all.is_empty(),
+                "when the data gives the split",
+            )?;
+        }
+        config.retire("task.snapshots", split_by == SplitBy::Random, "without a split by time")?;
 
         let pairs = on_edges.then(|| edges.by_pair());
         let timeline =
