@@ -82,7 +82,8 @@ impl Head<'_> {
         links: &[Link],
         depth: Depth,
     ) -> Result<Evaluation> {
-        self.evaluate_among(model, self.known(), links, depth)
+        let known = if depth == Depth::Quick { self.known_in_training() } else { self.known() };
+        self.evaluate_among(model, known, links, depth)
     }
 
     fn evaluate_among(&self, model: &Model, known: &Known, all: &[Link], depth: Depth) -> Result<Evaluation> {

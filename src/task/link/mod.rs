@@ -14,6 +14,7 @@ pub use queries::Query;
 
 use super::{Model, Problem, Snapshot};
 use crate::config::{Count, Loss, Rank};
+use crate::data::Split;
 use crate::error::Result;
 use crate::graph::Lists;
 use crate::nn::{Decoder, End, Pass, Weights};
@@ -25,6 +26,7 @@ pub struct Head<'a> {
     problem: &'a Problem,
     pub decoder: Decoder,
     known: OnceCell<Known>,
+    known_in_training: OnceCell<Known>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +83,7 @@ impl<'a> Head<'a> {
     pub(super) fn new(weights: &mut Weights, problem: &'a Problem) -> Result<Self> {
         let decoder =
             Decoder::new(weights, problem.config.task.decoder, problem.config.model.hidden, &problem.data)?;
-        Ok(Self { problem, decoder, known: OnceCell::new() })
+        Ok(Self { problem, decoder, known: OnceCell::new(), known_in_training: OnceCell::new() })
     }
 
     /// Every edge of the target relations, in any split.
@@ -90,6 +92,15 @@ impl<'a> Head<'a> {
             let edges =
                 self.problem.targets.iter().flat_map(|&relation| self.problem.edges.rows.range(relation));
             Known::new(self.problem, edges.map(|edge| Link::of(self.problem, edge as u32, 0)))
+        })
+    }
+
+    /// Without the test split, which must have no say in which checkpoint is the best.
+    fn known_in_training(&self) -> &Known {
+        self.known_in_training.get_or_init(|| {
+            let edges = self.problem.graph.edges().iter().chain(self.problem.examples(Split::Valid));
+            let links = edges.map(|&edge| Link::of(self.problem, edge, 0));
+            Known::new(self.problem, links.filter(|link| self.problem.targets.contains(&link.relation)))
         })
     }
 
@@ -102,16 +113,17 @@ impl<'a> Head<'a> {
         key: Key,
     ) -> Result<(Tensor, Target)> {
         let (problem, task, coin) = (self.problem, &self.problem.config.task, key.named("ends"));
-        let ask = |&edge: &u32| {
+        // Drawn by place in the batch, as an edge's number depends on how many are held out.
+        let ask = |(&edge, place): (&u32, u32)| {
             let link = Link::of(problem, edge, batch.horizon);
             let ends = if problem.data.relations[link.relation].is_symmetric() {
                 &[End::Dst, End::Src]
             } else {
                 ranked_ends(problem)
             };
-            link.ask(ends[coin.below(edge, ends.len() as u32) as usize])
+            link.ask(ends[coin.below(place, ends.len() as u32) as usize])
         };
-        let (queries, answers): (Vec<_>, Vec<_>) = batch.examples.iter().map(ask).unzip();
+        let (queries, answers): (Vec<_>, Vec<_>) = batch.examples.iter().zip(0..).map(ask).unzip();
         let ranges: Vec<_> =
             queries.iter().map(|query| candidates(problem, query.relation, query.end)).collect();
         let request = model.training_request(
