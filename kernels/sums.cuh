@@ -83,7 +83,8 @@ DEVICE void sum_lists(const Rows& lists, const Hubs& hubs, u32 width, u32 run, S
         if (hubs.first_pass) return value.store(hubs.partials + u64(row) * width + col);
         if (stretch.to < end) {
             const auto partial = [&](u32 piece) { return V::load(hubs.partials, piece, width, col); };
-            value = Op::join(value, sum_range<BATCH, Op>(stretch.to / PIECE, pieces_to(end), partial));
+            value = Op::join(value,
+                             sum_range<4 * BATCH / V::SIZE, Op>(stretch.to / PIECE, pieces_to(end), partial));
         }
         finish(row, col, value);
     });

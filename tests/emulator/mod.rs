@@ -11,6 +11,9 @@ use gnn::ops::cuda::Cuda;
 pub const H100: &str = "90";
 pub const V100: &str = "70";
 
+/// Makes each buffer an allocation of its own, which the emulator then guards.
+pub const EXACT: &str = "GNN_EXACT_BUFFERS";
+
 /// Where `libcuda.so` and `faults` are.
 pub fn folder() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -30,7 +33,11 @@ pub fn folder() -> &'static Path {
 
 /// Gives `command` these cards.
 pub fn plug<'a>(command: &'a mut Command, cards: &str) -> &'a mut Command {
-    command.env("LD_LIBRARY_PATH", folder()).env("EMULATE_CARDS", cards).env_remove("CUDA_VISIBLE_DEVICES")
+    command
+        .env("LD_LIBRARY_PATH", folder())
+        .env("EMULATE_CARDS", cards)
+        .env(EXACT, "1")
+        .env_remove("CUDA_VISIBLE_DEVICES")
 }
 
 /// An H100 in this very process, which serves one test at a time. The card must be dropped first.
@@ -42,6 +49,8 @@ pub fn card() -> (MutexGuard<'static, ()>, Cuda) {
     const RTLD_NOW: c_int = 2;
     let path = CString::new(folder().join("libcuda.so").as_os_str().as_encoded_bytes()).unwrap();
     let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    // SAFETY: Rust locks its own reads of the environment, and the emulator reads it only during a turn.
+    unsafe { std::env::set_var(EXACT, "1") };
     // SAFETY: the path ends in a zero byte. Once loaded, the library answers to the name that cudarc asks for.
     assert!(!unsafe { dlopen(path.as_ptr(), RTLD_NOW) }.is_null());
     (turn, Cuda::open(0).unwrap())

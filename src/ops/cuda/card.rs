@@ -11,7 +11,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags};
 use cudarc::driver::{DriverError, result};
 use foldhash::HashMap;
 
-use super::memory::Staging;
+use super::memory::{Spares, Staging};
 use super::survey::{CardInfo, Version, explain};
 use crate::error::Result;
 
@@ -43,6 +43,7 @@ pub struct State {
     /// Whether the driver allocates in stream order. Some virtual GPUs do not.
     pub has_pool: bool,
     pub staging: RefCell<Staging>,
+    pub spares: Spares,
     pub bytes: Cell<usize>,
     pub peak_bytes: Cell<usize>,
     device: sys::CUdevice,
@@ -72,6 +73,7 @@ impl Card {
             kernels: HashMap::default(),
             has_pool: false,
             staging: RefCell::default(),
+            spares: Spares::new(),
             bytes: Cell::new(0),
             peak_bytes: Cell::new(0),
             device,
@@ -140,6 +142,7 @@ impl State {
 
 impl Drop for State {
     fn drop(&mut self) {
+        self.spares.take_all().for_each(|address| self.free(address));
         // Nothing can be done about a failure here, and the driver frees everything at exit.
         _ = self.wait();
         drop((self.staging.take(), self.marks.take(), self.latest.take()));

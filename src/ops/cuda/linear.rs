@@ -109,8 +109,11 @@ impl Card {
                 };
                 return dx.map_or(Ok(()), |dx| back(&dx, &rows));
             }
-            // A row may be in several groups, so each gets its own copy first.
-            let each = card.dense(&rows.total, a)?;
+            // A row may be in several groups, so each gets its own copy first. Where one tile spans
+            // the width, a block has read its rows of dy before it writes them.
+            let in_place = a == b && a <= TILE;
+            let each =
+                if in_place { card.dense_over(&dy, &rows.total)? } else { card.dense(&rows.total, a)? };
             back(&each.output(), &rows.positions())?;
             drop(dy);
             card.collect(gradients, &input, &each.values, &rows, None)

@@ -1,6 +1,7 @@
 //! Memory that kernels can read, and the copies to and from it. Sizes are in words of four bytes.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::rc::Rc;
 
@@ -8,7 +9,7 @@ use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 use cudarc::driver::{DriverError, result};
 
-use super::card::{Card, Event};
+use super::card::{Card, Event, State};
 use super::survey::{USE_CPU, explain};
 use crate::error::{Error, Result};
 
@@ -65,18 +66,26 @@ impl Buffer {
 impl Card {
     /// Its contents are left over from earlier use.
     pub fn allocate(&self, words: usize) -> Result<Buffer> {
-        let bytes = 4 * words.max(1);
+        let mut bytes = 4 * words.max(1);
+        let spare = self.spares.class(bytes).and_then(|(size, spares)| {
+            bytes = size;
+            spares.borrow_mut().pop()
+        });
+        let address = spare.map_or_else(|| self.ask_driver(bytes), Ok)?;
+        self.bytes.set(self.bytes.get() + bytes);
+        self.peak_bytes.set(self.peak_bytes.get().max(self.bytes.get()));
+        Ok(self.own(address, Place::Card { address, bytes }))
+    }
+
+    fn ask_driver(&self, bytes: usize) -> Result<u64> {
         // SAFETY: the stream is alive, and kernels write the memory before anything reads it.
         let address = unsafe {
             if self.has_pool { result::malloc_async(self.stream, bytes) } else { result::malloc_sync(bytes) }
         };
-        let address = address.map_err(|error| match error.0 {
+        address.map_err(|error| match error.0 {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => self.full(bytes),
             _ => explain(error),
-        })?;
-        self.bytes.set(self.bytes.get() + bytes);
-        self.peak_bytes.set(self.peak_bytes.get().max(self.bytes.get()));
-        Ok(self.own(address, Place::Card { address, bytes }))
+        })
     }
 
     /// Null unless it is `wanted`.
@@ -203,29 +212,63 @@ impl Card {
     }
 }
 
+impl State {
+    /// A failure here shows again at the next call.
+    pub fn free(&self, address: u64) {
+        // SAFETY: nothing owns the address any more, and earlier launches finish first.
+        unsafe {
+            if self.has_pool {
+                _ = result::free_async(address, self.stream);
+            } else {
+                _ = self.wait();
+                _ = result::free_sync(address);
+            }
+        }
+    }
+}
+
 impl Drop for Allocation {
     fn drop(&mut self) {
         let card = &self.card;
-        // Only the pool frees in stream order. A failure here shows again at the next call.
-        if !(card.has_pool && matches!(self.place, Place::Card { .. })) {
-            _ = card.wait();
-        }
         match self.place {
             Place::Card { address, bytes } => {
                 card.bytes.set(card.bytes.get() - bytes);
-                // SAFETY: this was the last owner, and earlier launches finish first.
-                _ = unsafe {
-                    if card.has_pool {
-                        result::free_async(address, card.stream)
-                    } else {
-                        result::free_sync(address)
-                    }
-                };
+                match card.spares.class(bytes) {
+                    Some((_, spares)) => spares.borrow_mut().push(address),
+                    None => card.free(address),
+                }
             }
-            // SAFETY: the range was registered, and the stream is idle.
-            Place::Locked { start, .. } => _ = unsafe { sys::cuMemHostUnregister(start) },
-            Place::Copied { .. } => {}
+            Place::Locked { start, .. } => {
+                _ = card.wait();
+                // SAFETY: the range was registered, and the stream is idle.
+                _ = unsafe { sys::cuMemHostUnregister(start) };
+            }
+            Place::Copied { .. } => _ = card.wait(),
         }
+    }
+}
+
+/// Small buffers that are free again, by the logarithm of their size. On a small graph, asking the
+/// driver for each would double a step's calls to it. The one stream makes their reuse safe.
+pub struct Spares(Vec<RefCell<Vec<u64>>>);
+
+impl Spares {
+    const LARGEST: usize = 1 << 20;
+
+    pub fn new() -> Self {
+        // A checker of memory sees only the driver's allocations, so for it each buffer must be one.
+        let exact = std::env::var_os("GNN_EXACT_BUFFERS").is_some_and(|value| value == "1");
+        Self(vec![RefCell::default(); if exact { 0 } else { Self::LARGEST.ilog2() as usize + 1 }])
+    }
+
+    /// The size that `bytes` is rounded up to, and the spares of that size.
+    fn class(&self, bytes: usize) -> Option<(usize, &RefCell<Vec<u64>>)> {
+        let size = bytes.next_power_of_two().max(512);
+        self.0.get(size.ilog2() as usize).map(|spares| (size, spares))
+    }
+
+    pub fn take_all(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().flat_map(RefCell::take)
     }
 }
 

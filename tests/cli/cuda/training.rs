@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::emulator::{H100, V100};
+use super::emulator::{EXACT, H100, V100};
 use super::{on, shop};
 use crate::harness::Project;
 
@@ -126,6 +126,7 @@ fn the_bytes_are_the_same_under_any_schedule_and_wherever_the_features_are() {
         ("EMULATE_POOLS", "0"),
     ];
     assert!(traced(&project, "bare", &bare).0 == weights);
+    assert!(traced(&project, "reusing", &[(EXACT, "0")]).0 == weights);
 
     on(&project, H100, &[], &format!("{TRAIN} --out resumed --set train.max_steps=2")).ok();
     on(&project, H100, &[("EMULATE_ORDER", "4")], "resume resumed --device cuda --set train.max_steps=6")
@@ -135,7 +136,7 @@ fn the_bytes_are_the_same_under_any_schedule_and_wherever_the_features_are() {
 
 #[test]
 fn a_step_reads_nothing_back_and_waits_for_nothing() {
-    let (_, trace) = traced(&shop(), "run", &[]);
+    let (_, trace) = traced(&shop(), "run", &[(EXACT, "0")]);
     // The loop may collect its losses between two steps, before the next one's first launch.
     let steps = trace.split("mark\n").skip(1).filter(|step| step.ends_with("launch adamw\n"));
     let steps: Vec<_> = steps.map(|step| &step[step.find("launch").unwrap()..]).collect();
