@@ -1,4 +1,4 @@
-//! metrics.csv.
+//! metrics.csv, and the same rows for TensorBoard.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,9 +6,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::tensorboard::Events;
 use super::{Run, files};
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::task::Metrics;
+
+const METRICS: &str = "metrics.csv";
 
 /// The end of an epoch, or of training.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -26,13 +29,14 @@ pub struct History {
     path: PathBuf,
     file: File,
     metrics: Vec<&'static str>,
+    events: Events,
     written: usize,
 }
 
 impl Run {
-    /// Starts the file afresh from a checkpoint's rows, which drops any that were written after it.
+    /// Starts the files afresh from a checkpoint's rows, which drops any that were written after it.
     pub fn history(&self, metrics: Vec<&'static str>, rows: &[Row]) -> Result<History> {
-        let path = self.folder.join("metrics.csv");
+        let path = self.folder.join(METRICS);
         let names: String = metrics.iter().map(|name| format!(",valid_{name}")).collect();
         files::write_atomically(
             &path,
@@ -42,8 +46,43 @@ impl Run {
             file: File::options().append(true).open(&path).writing(&path)?,
             path,
             metrics,
+            events: Events::start(&self.folder.join("tensorboard"), rows)?,
             written: rows.len(),
         })
+    }
+
+    /// The rows so far, also of a run that is being trained.
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        let path = self.folder.join(METRICS);
+        let text = if path.exists() { std::fs::read_to_string(&path).reading(&path)? } else { String::new() };
+        // A line without its end is still being written.
+        let mut lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(str::trim_end);
+        let names: Vec<_> = lines.next().unwrap_or_default().split(',').collect();
+        let row = |line: &str| {
+            let cells = names.iter().zip(line.split(',')).filter(|(_, cell)| !cell.is_empty());
+            let cells: Vec<(_, f64)> =
+                cells.map(|(name, cell)| Some((*name, cell.parse().ok()?))).collect::<Option<_>>()?;
+            let [
+                ("step", step),
+                ("epoch", epoch),
+                ("seconds", seconds),
+                ("lr", lr),
+                ("loss", loss),
+                ref valid @ ..,
+            ] = cells[..]
+            else {
+                return None;
+            };
+            let valid =
+                valid.iter().filter_map(|&(name, value)| Some((name.strip_prefix("valid_")?.into(), value)));
+            Some(Row { step: step as u64, epoch: epoch as u64, seconds, lr, loss, valid: valid.collect() })
+        };
+        let altered = |number| {
+            Error::input("this row is not as gnn wrote it")
+                .at(&path, number)
+                .hint("restore the file from a copy, or remove it")
+        };
+        lines.zip(2..).map(|(line, number)| row(line).ok_or_else(|| altered(number))).collect()
     }
 }
 
@@ -51,6 +90,7 @@ impl History {
     /// Appends those of `rows` that are new.
     pub fn catch_up(&mut self, rows: &[Row]) -> Result<()> {
         let new = &rows[std::mem::replace(&mut self.written, rows.len())..];
+        self.events.append(new)?;
         self.file.write_all(lines(&self.metrics, new).as_bytes()).writing(&self.path)
     }
 }

@@ -7,6 +7,7 @@ mod identity;
 mod learned;
 pub mod sealed;
 mod summary;
+mod tensorboard;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
