@@ -13,6 +13,7 @@ const BAR_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Progress {
     draws: bool,
+    logs_end: bool,
     bar: Option<ProgressBar>,
     /// When this process's first step ended, and its number.
     first: Option<(Instant, u64)>,
@@ -23,7 +24,12 @@ pub struct Progress {
 impl Progress {
     pub fn new(global: &Global) -> Self {
         let draws = !global.quiet && std::io::stderr().is_terminal();
-        Self { draws, bar: None, first: None, drawn: Instant::now(), logged: Instant::now() }
+        Self { draws, logs_end: true, bar: None, first: None, drawn: Instant::now(), logged: Instant::now() }
+    }
+
+    /// For many short trainings, each of which gets a line from its caller.
+    pub fn without_last_line(global: &Global) -> Self {
+        Self { logs_end: false, ..Self::new(global) }
     }
 }
 
@@ -33,7 +39,7 @@ impl Watcher for Progress {
         let (start, first) = *self.first.get_or_insert((Instant::now(), step));
         let (draws, logs) = (
             self.draws && self.drawn.elapsed() >= BAR_EVERY,
-            self.logged.elapsed() >= LINE_EVERY || trainer.is_done(),
+            self.logged.elapsed() >= LINE_EVERY || self.logs_end && trainer.is_done(),
         );
         if !draws && !logs {
             return;

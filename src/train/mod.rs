@@ -11,7 +11,7 @@ use std::time::Instant;
 pub use assess::{assess, held_out_split};
 pub use folds::{folds_of, mean_and_spread, mean_baselines};
 pub use signals::Deferred;
-pub use trainer::Trainer;
+pub use trainer::{DIVERGED, Trainer};
 
 use crate::data::Split;
 use crate::error::{Error, Result};

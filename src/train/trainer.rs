@@ -14,6 +14,8 @@ use crate::task::{Depth, Metrics, Model, Schedule, is_better};
 /// Losses are read back this seldom, since reading one makes the host wait for the card.
 const SETTLE_EVERY: Duration = Duration::from_millis(200);
 const RECENT_LOSSES: usize = 5;
+/// How the error starts when a loss or a weight is not finite.
+pub const DIVERGED: &str = "training diverged";
 
 pub struct Trainer<'a> {
     pub model: Model<'a>,
@@ -229,6 +231,6 @@ impl<'a> Trainer<'a> {
 }
 
 fn diverged(cause: String) -> Error {
-    Error::failure(format!("training diverged: {cause}"))
+    Error::failure(format!("{DIVERGED}: {cause}"))
         .hint("any checkpoint that was written is sound. Train again with a lower `train.lr`, or with `model.norm = \"layer\"`")
 }
