@@ -24,4 +24,8 @@ pub mod run;
 
 pub mod train;
 
+pub mod report;
+
+pub mod sweep;
+
 pub mod cli;

@@ -1,13 +1,16 @@
 //! A file per command, and all printing. Results go to standard output, everything else to standard error.
 
+mod completions;
 mod doctor;
 mod eval;
 mod log;
 mod options;
 mod output;
 mod progress;
+mod report;
 mod results;
 mod resume;
+mod sweep;
 mod train;
 
 use std::process::ExitCode;
@@ -32,7 +35,10 @@ enum Command {
     Train(train::Args),
     Resume(resume::Args),
     Eval(eval::Args),
+    Report(report::Args),
+    Sweep(sweep::Args),
     Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -59,6 +65,9 @@ fn run(command: Command, global: &Global) -> Result<()> {
         Command::Train(args) => train::run(args, global),
         Command::Resume(args) => resume::run(args, global),
         Command::Eval(args) => eval::run(args, global),
+        Command::Report(args) => report::run(args, global),
+        Command::Sweep(args) => sweep::run(args, global),
         Command::Doctor(args) => doctor::run(args, global),
+        Command::Completions(args) => completions::run(args),
     }
 }

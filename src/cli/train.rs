@@ -37,6 +37,9 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let mut config = Config::load(&args.config, &args.setup.overrides)?;
+    if config.sweep.is_some() {
+        tracing::info!("training the settings outside [sweep]; `gnn sweep` searches those in it");
+    }
     config.from = args.from.clone().or(config.from);
     let continues = |folder: &Path| args.resume && Run::exists(folder);
     let check = || {

@@ -4,6 +4,7 @@ mod defaults;
 mod settings;
 mod source;
 mod stored;
+mod sweep;
 mod tables;
 mod validate;
 mod values;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use settings::*;
 use source::Source;
 pub use stored::Difference;
+pub use sweep::{Axis, SCORING, Sweep};
 pub use tables::*;
 pub use values::{Count, Device, Interval, Names};
 
@@ -38,6 +40,9 @@ pub struct Config {
     pub task: Task,
     pub model: Model,
     pub train: Train,
+    /// As typed: [`Config::read_sweep`] reads it. A run is no search, so its config is stored without it.
+    #[serde(skip_serializing)]
+    pub sweep: Option<toml::Table>,
     #[serde(skip)]
     source: Source,
     /// The keys that the data leaves without effect.
@@ -70,6 +75,7 @@ impl Config {
         }
         config.source = source;
         config.validate()?;
+        config.read_sweep()?;
         Ok(config)
     }
 
