@@ -196,6 +196,8 @@ impl<'de> Deserialize<'de> for Feature {
 pub struct Layout {
     pub layout: LayoutKind,
     pub path: PathBuf,
+    /// Which of the layout's splits to use, or `"none"`.
+    pub split: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -99,3 +99,14 @@ pub struct SparseRows {
     pub columns: Vec<u32>,
     pub values: Vec<f32>,
 }
+
+/// Whether every edge is listed in both directions.
+pub fn is_symmetric(src: &[u32], dst: &[u32]) -> bool {
+    let sorted = |a: &[u32], b: &[u32]| {
+        let mut pairs: Vec<_> = a.iter().zip(b).filter(|(a, b)| a < b).map(|(&a, &b)| (a, b)).collect();
+        pairs.sort_unstable();
+        pairs
+    };
+    let count = |a: &[u32], b: &[u32]| a.iter().zip(b).filter(|(a, b)| a < b).count();
+    count(src, dst) == count(dst, src) && sorted(src, dst) == sorted(dst, src)
+}

@@ -27,8 +27,8 @@ enum Value {
     Text(String),
     Number(f64),
     Date(f64),
-    /// The first of a Neo4j node's labels.
-    Label(String),
+    /// The first of a Neo4j node's labels is among these.
+    Label(Vec<String>),
 }
 
 const UNEQUAL: &[Ordering] = &[Ordering::Less, Ordering::Greater];
@@ -90,8 +90,8 @@ impl Filter {
         }
     }
 
-    pub fn first_label(column: &str, label: &str) -> Self {
-        let value = Value::Label(label.into());
+    pub fn first_label(column: &str, labels: &[String]) -> Self {
+        let value = Value::Label(labels.into());
         Self {
             tests: vec![Test {
                 column: column.into(),
@@ -129,6 +129,11 @@ impl Filter {
 }
 
 impl Test {
+    /// Whether a file may lack its column, which then counts as empty.
+    pub fn is_optional(&self) -> bool {
+        matches!(self.value, Value::Label(_))
+    }
+
     /// How to read this test's column, given its first cells.
     pub fn notation(&self, format: &Format, sample: &[&str]) -> Dates {
         match self.value {
@@ -142,7 +147,9 @@ impl Test {
         let order = match &self.value {
             Value::Text(text) if text.is_empty() => Some(missing.word(cell).cmp(&true)),
             Value::Text(text) => Some(cell.cmp(text)),
-            Value::Label(label) => Some(cell.split(';').next().unwrap_or(cell).trim().cmp(label)),
+            Value::Label(labels) => Some(
+                labels.iter().any(|label| cell.split(';').next().map(str::trim) == Some(label)).cmp(&true),
+            ),
             Value::Number(x) | Value::Date(x) => notation.parse(cell)?.partial_cmp(x),
         };
         // A missing value differs from everything, and is neither more nor less.

@@ -10,8 +10,11 @@ mod edges;
 mod features;
 mod filter;
 mod fingerprint;
+pub mod giveaway;
+pub mod guess;
 mod ids;
 mod labels;
+mod layouts;
 mod matrix;
 mod nodes;
 pub mod npy;
@@ -42,7 +45,10 @@ use crate::error::{Error, Result};
 /// With `stored`, features are encoded by that schema's vocabularies and scaling, and node types and
 /// relations keep its order, so that a trained model's weights apply to the result.
 pub fn load(config: &Config, stored: Option<&Schema>) -> Result<Dataset> {
-    assemble::assemble(read(&Plan::new(config, stored)?, config)?, config, stored)
+    match &config.data {
+        Some(layout) => layouts::load(layout, config, stored),
+        None => assemble::assemble(read(&Plan::new(config, stored)?, config)?, config, stored),
+    }
 }
 
 fn read(plan: &Plan, config: &Config) -> Result<Raw> {

@@ -31,7 +31,7 @@ pub fn read_table(file: &Path, format: &Format, expected: &[&str]) -> Result<Tex
     let wanted: Vec<_> = expected.iter().map(|name| Wanted::named("columns", name)).collect();
     let table = Table::open(file, format, &wanted)?;
     let names = table.names().to_vec();
-    let all: Vec<_> = (0..names.len()).map(Some).collect();
+    let all = table.all();
     let mut text = TextTable { columns: vec![Texts::default(); names.len()], names, lines: Vec::new() };
     table.scan(
         &all,

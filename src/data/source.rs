@@ -83,6 +83,9 @@ impl Source {
             let table = Table::open(&part.path, &part.format, &wanted)?;
             let locate = |(at, wanted): (usize, &Wanted)| match at.checked_sub(first_field) {
                 Some(field) if self.fields[field].optional => table.find(wanted),
+                None if at >= keys.len() && tests[at - keys.len()].is_optional() => {
+                    Ok(table.names().iter().position(|name| wanted.given.as_ref() == Some(name)))
+                }
                 _ => table.require(wanted).map(Some),
             };
             let columns: Vec<_> = wanted.iter().enumerate().map(locate).collect::<Result<_>>()?;

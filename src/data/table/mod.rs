@@ -7,26 +7,33 @@ mod blocks;
 mod delimited;
 mod dialect;
 mod files;
+mod parquet;
 mod rows;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use blocks::Blocks;
+pub(super) use blocks::open_text;
 use delimited::Delimited;
 pub use files::{expand, listing};
 use rayon::prelude::*;
 pub use rows::Rows;
 
+use self::parquet::{Cursor, Parquet};
 use crate::config::Format;
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, IoContext, Result, suggest};
 
 pub struct Table {
     path: PathBuf,
-    pub format: Format,
-    text: Delimited,
-    blocks: Blocks,
+    reader: Reader,
     sample: OnceLock<Rows>,
+}
+
+enum Reader {
+    Text(Delimited, Blocks),
+    Parquet(Parquet),
 }
 
 /// What a file's first row is.
@@ -97,26 +104,60 @@ impl Table {
     }
 
     pub fn open_as(path: &Path, format: &Format, wanted: &[Wanted], header: Header) -> Result<Self> {
-        let (text, blocks) = Delimited::open(path, format, wanted, header)?;
-        Ok(Self { path: path.into(), format: format.clone(), text, blocks, sample: OnceLock::new() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
+        let mut magic = Vec::new();
+        // A pipe can be read only once, and Parquet cannot come through one.
+        if path.is_file() {
+            std::fs::File::open(path).and_then(|file| file.take(5).read_to_end(&mut magic)).reading(path)?;
+        }
+        let reader = if matches!(magic[..], [b'P', b'A', b'R', b'1', ..=b' '])
+            || path.extension().is_some_and(|e| e == "parquet")
+        {
+            let for_text = Format { decimal: None, date_format: None, missing: None, ..format.clone() };
+            if for_text != Format::default() {
+                return Err(Error::input("`columns`, `encoding`, `delimiter`, `skip`, `quotes` and `comments` have no effect on Parquet")
+                    .in_file(path)
+                    .hint("remove them from this table"));
+            }
+            Reader::Parquet(Parquet::open(path)?)
+        } else {
+            Delimited::open(path, format, wanted, header).map(|(text, blocks)| Reader::Text(text, blocks))?
+        };
+        Ok(Self { path: path.into(), reader, sample: OnceLock::new() })
     }
 
     pub fn names(&self) -> &[String] {
-        &self.text.names
+        match &self.reader {
+            Reader::Text(text, _) => &text.names,
+            Reader::Parquet(file) => &file.names,
+        }
     }
 
-    /// The first rows, with every column.
+    pub fn is_text(&self) -> bool {
+        matches!(self.reader, Reader::Text(..))
+    }
+
+    /// The first rows, with every column. Their faults are left for the scan to report.
     pub fn sample(&self) -> &Rows {
-        self.sample.get_or_init(|| self.text.sample(&self.blocks))
+        self.sample.get_or_init(|| match &self.reader {
+            Reader::Text(text, blocks) => text.sample(blocks),
+            Reader::Parquet(file) => {
+                let batch = file.next(&mut Cursor::default(), &self.all()).ok().flatten();
+                batch.and_then(|batch| file.rows(batch).ok()).unwrap_or_default()
+            }
+        })
+    }
+
+    /// Every column, for [`Table::scan`].
+    pub fn all(&self) -> Vec<Option<usize>> {
+        (0..self.names().len()).map(Some).collect()
     }
 
     /// Places `error` at the header.
     pub fn at_header(&self, error: Error) -> Error {
-        error.at(&self.path, self.text.header_line)
+        match &self.reader {
+            Reader::Text(text, _) => error.at(&self.path, text.header_line),
+            Reader::Parquet(_) => error.in_file(&self.path),
+        }
     }
 
     /// The column with that very name, or else the one that differs only in case or spacing.
@@ -165,35 +206,51 @@ impl Table {
         columns: &[Option<usize>],
         state: &mut S,
         parse: impl Fn(&S, &mut Rows) -> Result<T> + Sync,
-        mut merge: impl FnMut(&mut S, &Rows, T) -> Result<()>,
+        merge: impl FnMut(&mut S, &Rows, T) -> Result<()>,
     ) -> Result<()> {
-        let Self { text, mut blocks, .. } = self;
-        let at_once = (4 * rayon::current_num_threads()).min(128);
-        let mut read = || {
-            let mut wave = Vec::new();
-            while wave.len() < at_once && wave.last().is_none_or(Result::is_ok) {
-                let Some(block) = blocks.next(&text.dialect).transpose() else { break };
-                wave.push(block);
+        let work = |state: &S, mut rows: Rows| parse(state, &mut rows).map(|parsed| (rows, parsed));
+        match self.reader {
+            Reader::Text(text, mut blocks) => {
+                let next = || blocks.next(&text.dialect);
+                in_waves(next, state, |state, block| work(state, text.rows(block, columns)?), merge)
             }
-            wave
-        };
-        let mut wave = read();
-        while !wave.is_empty() {
-            let (shared, sound) = (&*state, wave.iter().all(Result::is_ok));
-            let work = |block: Result<_>| {
-                let mut rows = text.rows(block?, columns)?;
-                parse(shared, &mut rows).map(|parsed| (rows, parsed))
-            };
-            let (next, parsed): (_, Vec<Result<_>>) = rayon::join(
-                || if sound { read() } else { Vec::new() },
-                || wave.into_par_iter().with_max_len(1).map(work).collect(),
-            );
-            for result in parsed {
-                let (rows, parsed) = result?;
-                merge(state, &rows, parsed)?;
+            Reader::Parquet(file) => {
+                let mut cursor = Cursor::default();
+                let next = || file.next(&mut cursor, columns);
+                in_waves(next, state, |state, batch| work(state, file.rows(batch)?), merge)
             }
-            wave = next;
         }
-        Ok(())
     }
+}
+
+/// Works on a few blocks per thread while the next few are read, then merges them in order.
+fn in_waves<B: Send, S: Sync, T: Send>(
+    mut next: impl FnMut() -> Result<Option<B>> + Send,
+    state: &mut S,
+    work: impl Fn(&S, B) -> Result<(Rows, T)> + Sync,
+    mut merge: impl FnMut(&mut S, &Rows, T) -> Result<()>,
+) -> Result<()> {
+    let at_once = (4 * rayon::current_num_threads()).min(128);
+    let mut read = || {
+        let mut wave = Vec::new();
+        while wave.len() < at_once && wave.last().is_none_or(Result::is_ok) {
+            let Some(block) = next().transpose() else { break };
+            wave.push(block);
+        }
+        wave
+    };
+    let mut wave = read();
+    while !wave.is_empty() {
+        let (shared, sound) = (&*state, wave.iter().all(Result::is_ok));
+        let (following, parsed): (_, Vec<Result<_>>) = rayon::join(
+            || if sound { read() } else { Vec::new() },
+            || wave.into_par_iter().with_max_len(1).map(|block| work(shared, block?)).collect(),
+        );
+        for result in parsed {
+            let (rows, parsed) = result?;
+            merge(state, &rows, parsed)?;
+        }
+        wave = following;
+    }
+    Ok(())
 }

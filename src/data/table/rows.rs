@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::blocks::{Block, line_ends};
 use crate::error::Error;
 
+#[derive(Default)]
 pub struct Rows {
     pub(super) path: PathBuf,
     pub(super) text: String,
