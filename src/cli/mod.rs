@@ -1,8 +1,10 @@
 //! A file per command, and all printing. Results go to standard output, everything else to standard error.
 
+mod check;
 mod completions;
 mod doctor;
 mod eval;
+mod init;
 mod log;
 mod options;
 mod output;
@@ -32,6 +34,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
+    Check(check::Args),
     Train(train::Args),
     Resume(resume::Args),
     Eval(eval::Args),
@@ -62,6 +66,8 @@ fn run(command: Command, global: &Global) -> Result<()> {
         .build_global()
         .map_err(|e| Error::failure(format!("cannot start the threads: {e}")).hint("lower --threads"))?;
     match command {
+        Command::Init(args) => init::run(args, global),
+        Command::Check(args) => check::run(args, global),
         Command::Train(args) => train::run(args, global),
         Command::Resume(args) => resume::run(args, global),
         Command::Eval(args) => eval::run(args, global),
