@@ -1,9 +1,14 @@
 //! The linear map of sparse rows.
 
+use std::ops::Range;
+
+use pulp::Simd;
 use rayon::prelude::*;
 
-use super::simd::{Isa, axpy, row, row_mut, vectorized};
+use super::heads::{HELD, Terms, weighted_sum};
+use super::simd::{Isa, axpy, row, vectorized};
 use super::work::{add, contribute, for_owners, slot};
+use crate::data::SparseRows;
 use crate::graph::span;
 use crate::ops::{Bags, Rows, Tape, Tensor, host};
 use crate::random::Dropout;
@@ -23,12 +28,12 @@ pub fn embed(
     let mut y = host::dirty(count, cols);
     let (weights, biases) = (weight.host(), bias.host());
     y.host_mut().par_chunks_mut(32 * cols).enumerate().for_each(|(task, y)| {
-        let mut terms = Vec::new();
+        let mut scratch = Default::default();
         for (i, y) in (32 * task..).zip(y.chunks_exact_mut(cols)) {
             let entries = span(&table.offsets, bag(listed, i));
-            kept(&mut terms, entries.map(|k| (k, table.columns[k], table.values[k])), dropout);
+            let entries = kept(table, entries, dropout, &mut scratch);
             y.copy_from_slice(biases);
-            vectorized!(isa, |simd| add_rows(simd, y, weights, &terms));
+            vectorized!(isa, |simd| weighted_sum(simd, y, true, cols, Named { weights, cols, entries }));
         }
     });
 
@@ -42,19 +47,15 @@ pub fn embed(
                 if fresh {
                     total.fill(0.0);
                 }
-                let mut terms = Vec::new();
+                let mut scratch = Default::default();
                 for i in 0..count {
                     let entries = span(&table.offsets, bag(listed, i));
                     let position = |bound| {
                         entries.start + table.columns[entries.clone()].partition_point(|&c| c < bound)
                     };
                     let entries = position(own.start)..position(own.end);
-                    kept(
-                        &mut terms,
-                        entries.map(|k| (k, table.columns[k] - own.start, table.values[k])),
-                        dropout,
-                    );
-                    vectorized!(isa, |simd| add_to_rows(simd, total, row(g, i, cols), &terms));
+                    let entries = kept(table, entries, dropout, &mut scratch);
+                    vectorized!(isa, |simd| add_to_rows(simd, total, own.start, row(g, i, cols), entries));
                 }
             });
         }
@@ -66,51 +67,65 @@ pub fn embed(
     })
 }
 
-/// Lists the (row, factor) of the entries (item, row, value) that dropout keeps, without a branch.
+/// The columns and values of these entries, less those that dropout drops, which `scratch` then holds.
 #[inline(always)]
-fn kept(
-    terms: &mut Vec<(u32, f32)>,
-    entries: impl ExactSizeIterator<Item = (usize, u32, f32)>,
+fn kept<'a>(
+    table: &'a SparseRows,
+    entries: Range<usize>,
     dropout: Dropout,
-) {
-    terms.resize(entries.len(), (0, 0.0));
-    let mut len = 0;
-    for (item, row, value) in entries {
-        terms[len] = (row, value * dropout.scale);
-        len += usize::from(!dropout.is_active() || dropout.keeps(item as u32));
+    scratch: &'a mut (Vec<u32>, Vec<f32>),
+) -> (&'a [u32], &'a [f32]) {
+    let (columns, values) = (&table.columns[entries.clone()], &table.values[entries.clone()]);
+    if !dropout.is_active() {
+        return (columns, values);
     }
-    terms.truncate(len);
+    scratch.0.resize(entries.len(), 0);
+    scratch.1.resize(entries.len(), 0.0);
+    let mut len = 0;
+    for ((&column, value), item) in columns.iter().zip(values).zip(entries) {
+        (scratch.0[len], scratch.1[len]) = (column, value * dropout.scale);
+        len += usize::from(dropout.keeps(item as u32));
+    }
+    (&scratch.0[..len], &scratch.1[..len])
 }
 
-/// Vectors of a row that are held in registers while the terms go by.
-const HELD: usize = 8;
+/// The rows of `weights` that a bag names, each weighed as a single head.
+struct Named<'a> {
+    weights: &'a [f32],
+    cols: usize,
+    entries: (&'a [u32], &'a [f32]),
+}
 
-/// y += Σ factor · table[row]
+impl Terms for Named<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.entries.0.len()
+    }
+
+    #[inline(always)]
+    fn get(&self, term: usize, _: Range<usize>) -> (&[f32], &[f32]) {
+        (row(self.weights, self.entries.0[term] as usize, self.cols), &self.entries.1[term..=term])
+    }
+}
+
+/// total[column - first] += value · g, for each entry. A stretch of `g` stays in registers meanwhile.
 #[inline(always)]
-fn add_rows<S: pulp::Simd>(simd: S, y: &mut [f32], table: &[f32], terms: &[(u32, f32)]) {
-    let (cols, run) = (y.len(), HELD * S::F32_LANES);
-    let (whole, rest) = y.split_at_mut(cols - cols % run);
-    for (at, y) in whole.chunks_exact_mut(run).enumerate() {
-        let y = &mut S::as_mut_simd_f32s(y).0.as_chunks_mut::<HELD>().0[0];
-        let mut sums = *y;
-        for &(row, factor) in terms {
-            let (x, factor) =
-                (S::as_simd_f32s(&table[row as usize * cols + at * run..][..run]).0, simd.splat_f32s(factor));
-            for v in 0..HELD {
-                sums[v] = simd.mul_add_e_f32s(factor, x[v], sums[v]);
+fn add_to_rows<S: Simd>(
+    simd: S,
+    total: &mut [f32],
+    first: u32,
+    g: &[f32],
+    (columns, values): (&[u32], &[f32]),
+) {
+    let (cols, span) = (g.len(), HELD * S::F32_LANES);
+    for (at, part) in g.chunks(span).enumerate() {
+        let held = S::as_simd_f32s(part).0.first_chunk::<HELD>().copied();
+        for (&column, &value) in columns.iter().zip(values) {
+            let total = &mut total[(column - first) as usize * cols + at * span..];
+            match &held {
+                Some(held) => axpy(simd, &mut total[..span], value, bytemuck::cast_slice(held)),
+                None => axpy(simd, &mut total[..part.len()], value, part),
             }
         }
-        *y = sums;
-    }
-    for &(at, factor) in if rest.is_empty() { &[] } else { terms } {
-        axpy(simd, rest, factor, &row(table, at as usize, cols)[whole.len()..]);
-    }
-}
-
-/// table[row] += factor · x, for each term
-#[inline(always)]
-fn add_to_rows<S: pulp::Simd>(simd: S, table: &mut [f32], x: &[f32], terms: &[(u32, f32)]) {
-    for &(at, factor) in terms {
-        axpy(simd, row_mut(table, at as usize, x.len()), factor, x);
     }
 }

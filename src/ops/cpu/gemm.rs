@@ -194,32 +194,44 @@ fn tiles<S: Simd>(simd: S, left: View, right: Right, output: &mut Output, ahead:
     let (ahead_per_call, mut fetched) =
         (ahead.first().map_or(0, |(view, _)| view.rows.len().div_ceil(calls.max(1))), 0);
 
+    // A short tile repeats its last row, and stores it once.
+    let (last_from, last_to) =
+        (left.values.len().checked_sub((depth - 1) * left.step + 1), out_len.checked_sub(cols));
+    let (out_rows, out_first) = (output.rows, output.first);
+    let addresses = |first: usize| {
+        let (mut a, mut c) = ([left.values.as_ptr(); TILE], [out; TILE]);
+        for r in 0..TILE {
+            let i = (first + r).min(rows - 1);
+            let (from, to) = (left.rows.get(i) * left.stride, (out_rows.get(i) - out_first) * cols);
+            assert!(Some(from) <= last_from && Some(to) <= last_to);
+            (a[r], c[r]) = (a[r].wrapping_add(from), c[r].wrapping_add(to));
+        }
+        (a, c)
+    };
+    if rows == 0 {
+        return;
+    }
     for block in (0..cols).step_by(resident) {
         let block = block..cols.min(block + resident);
-        let lines_per_panel = depth.div_ceil(16).div_ceil(block.len().div_ceil(panel)) * 16;
+        let lines_per_panel = depth.min(1024).div_ceil(16).div_ceil(block.len().div_ceil(panel));
+        let mut next = addresses(0);
         for first in (0..rows).step_by(TILE) {
-            let height = TILE.min(rows - first);
-            let (mut a, mut c) = ([left.values.as_ptr(); TILE], [out; TILE]);
-            let (mut next_a, mut next_c) = (a, c);
-            for r in 0..TILE {
-                // A short tile repeats its last row, and stores it once.
-                let (i, next) = (first + r.min(height - 1), (first + r + TILE).min(rows - 1));
-                let (from, to) = (left.rows.get(i) * left.stride, (output.rows.get(i) - output.first) * cols);
-                assert!(from + (depth - 1) * left.step < left.values.len() && to + cols <= out_len);
-                (a[r], c[r]) = (left.address(i), out.wrapping_add(to));
-                next_a[r] = left.address(next);
-                next_c[r] = out.wrapping_add((output.rows.get(next) - output.first) * cols);
-            }
-            let mut line = 0;
+            let (height, (a, c)) =
+                (TILE.min(rows - first), std::mem::replace(&mut next, addresses(first + TILE)));
+            let mut line = if left.step == 1 { 0 } else { depth };
             for col in block.clone().step_by(panel) {
                 let width = panel.min(cols - col);
-                for r in 0..TILE {
-                    if left.step == 1 && line < depth {
-                        prefetch(next_a[r].wrapping_add(line), lines_per_panel.min(depth - line).min(256));
+                for _ in 0..lines_per_panel {
+                    if line < depth {
+                        next.0.iter().for_each(|a| prefetch(a.wrapping_add(line), 1));
+                        line += 16;
                     }
-                    prefetch(next_c[r].wrapping_add(col), width);
                 }
-                line += lines_per_panel;
+                if left.step == 1 {
+                    next.1
+                        .iter()
+                        .for_each(|c| prefetch(c.wrapping_add(col), S::F32_LANES * S::REGISTER_COUNT / 8));
+                }
                 for (view, len) in ahead {
                     for i in fetched..view.rows.len().min(fetched + ahead_per_call) {
                         prefetch(view.address(i), *len);
@@ -230,7 +242,7 @@ fn tiles<S: Simd>(simd: S, left: View, right: Right, output: &mut Output, ahead:
                 let vectors = panel.min(padded - right.first - col) / lanes;
                 let b = S::as_simd_f32s(&packed[(right.first + col) * depth..][..depth * vectors * lanes]).0;
                 let tile = Tile { a, step: left.step, c, height, col, width, start: output.start };
-                // SAFETY: the rows of `a` and `c` were checked against their slices just above.
+                // SAFETY: the rows of `a` and `c` were checked against their slices in `addresses`.
                 unsafe {
                     match vectors {
                         1 => tile.multiply::<S, 1>(simd, b),
@@ -271,39 +283,70 @@ impl Tile<'_> {
             }
             at += self.step;
         }
-        let whole = self.width == N * S::F32_LANES;
-        for (r, sums) in sums.into_iter().enumerate() {
-            if r < self.height {
-                // SAFETY: the caller vouches for the rows of `c`, and only one is borrowed at a time.
-                let c = unsafe { std::slice::from_raw_parts_mut(self.c[r].add(self.col), self.width) };
-                if whole {
-                    let c = &mut S::as_mut_simd_f32s(c).0[..N];
+        if self.width < N * S::F32_LANES || self.height < TILE {
+            // SAFETY: the caller vouches for the rows of `c`.
+            return unsafe {
+                self.store_ragged(bytemuck::cast_slice({ sums }.as_flattened()), N * S::F32_LANES)
+            };
+        }
+        // SAFETY: the caller vouches for the rows of `c`, and a whole tile is as wide as `N` vectors.
+        let place = |r: usize| unsafe { self.c[r].add(self.col).cast::<[S::f32s; N]>() };
+        match self.start {
+            Start::Zero => {}
+            Start::Bias(bias) => {
+                let bias = S::as_simd_f32s(&bias[self.col..][..N * S::F32_LANES]).0;
+                for sums in &mut sums {
                     for v in 0..N {
-                        c[v] = match self.start {
-                            Start::Zero => sums[v],
-                            Start::Bias(bias) => {
-                                simd.add_f32s(sums[v], S::as_simd_f32s(&bias[self.col..]).0[v])
-                            }
-                            Start::Itself => simd.add_f32s(sums[v], c[v]),
-                        };
+                        sums[v] = simd.add_f32s(sums[v], bias[v]);
                     }
-                } else {
-                    self.store_ragged(c, bytemuck::cast_slice(&{ sums }));
                 }
+            }
+            Start::Itself => {
+                for (r, sums) in sums.iter_mut().enumerate() {
+                    // SAFETY: see `place`.
+                    let old = unsafe { place(r).read_unaligned() };
+                    for v in 0..N {
+                        sums[v] = simd.add_f32s(sums[v], old[v]);
+                    }
+                }
+            }
+        }
+        for (r, sums) in sums.into_iter().enumerate() {
+            // SAFETY: see `place`.
+            unsafe { place(r).write_unaligned(sums) };
+        }
+    }
+
+    /// Stores a tile that is short or narrow. Masked stores are slower than this on AMD processors.
+    ///
+    /// # Safety
+    /// Each row of `c` must hold `col + width` values.
+    #[inline(always)]
+    unsafe fn store_ragged(&self, sums: &[f32], stride: usize) {
+        for (c, sums) in self.c.iter().zip(sums.chunks_exact(stride)).take(self.height) {
+            // SAFETY: the caller vouches for the row, and only one is borrowed at a time.
+            let c = unsafe { std::slice::from_raw_parts_mut(c.add(self.col), self.width) };
+            let (fours, ones) = c.as_chunks_mut::<4>();
+            for (at, c) in fours.iter_mut().enumerate() {
+                self.store(c, sums, 4 * at);
+            }
+            for (at, c) in ones.iter_mut().enumerate() {
+                self.store(std::array::from_mut(c), sums, 4 * fours.len() + at);
             }
         }
     }
 
-    /// Masked stores are slower than this on AMD processors.
     #[inline(always)]
-    fn store_ragged(&self, c: &mut [f32], sums: &[f32]) {
-        for (i, (c, sum)) in c.iter_mut().zip(sums).enumerate() {
-            *c = match self.start {
-                Start::Zero => *sum,
-                Start::Bias(bias) => sum + bias[self.col + i],
-                Start::Itself => sum + *c,
-            };
-        }
+    fn store<const N: usize>(&self, c: &mut [f32; N], sums: &[f32], at: usize) {
+        let start = match self.start {
+            Start::Zero => [0.0; N],
+            Start::Bias(bias) => {
+                *bias[self.col + at..].first_chunk().expect("a bias is as wide as the output")
+            }
+            Start::Itself => *c,
+        };
+        let sums = &sums[at..][..N];
+        *c = std::array::from_fn(|i| sums[i] + start[i]);
     }
 }
 

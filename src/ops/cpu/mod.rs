@@ -5,6 +5,7 @@ mod attend;
 mod elementwise;
 mod embed;
 mod gemm;
+mod heads;
 mod linear;
 mod loss;
 mod score;

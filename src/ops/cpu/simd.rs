@@ -98,6 +98,35 @@ impl Isa {
     }
 }
 
+/// An instruction set, with what the kernels need beyond [`Simd`].
+pub trait Lanes: Simd {
+    /// Each vector's sum.
+    #[inline(always)]
+    fn reduce_four(self, [a, b, c, d]: [Self::f32s; 4]) -> [f32; 4] {
+        [self.reduce_sum_f32s(a), self.reduce_sum_f32s(b), self.reduce_sum_f32s(c), self.reduce_sum_f32s(d)]
+    }
+}
+
+impl Lanes for pulp::Scalar {}
+#[cfg(test)]
+impl Lanes for pulp::Scalar512b {}
+#[cfg(target_arch = "aarch64")]
+impl Lanes for pulp::aarch64::Neon {}
+#[cfg(target_arch = "x86_64")]
+impl Lanes for pulp::x86::V4 {}
+
+#[cfg(target_arch = "x86_64")]
+impl Lanes for pulp::x86::V3 {
+    #[inline(always)]
+    fn reduce_four(self, vectors: [Self::f32s; 4]) -> [f32; 4] {
+        let ([a, b, c, d], avx) = (bytemuck::cast(vectors), self.avx);
+        let halves = avx._mm256_hadd_ps(avx._mm256_hadd_ps(a, b), avx._mm256_hadd_ps(c, d));
+        bytemuck::cast(
+            self.sse._mm_add_ps(avx._mm256_castps256_ps128(halves), avx._mm256_extractf128_ps::<1>(halves)),
+        )
+    }
+}
+
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_tail), (b, b_tail)) = (S::as_simd_f32s(a), S::as_simd_f32s(&b[..a.len()]));

@@ -2,51 +2,115 @@
 
 use std::ops::Range;
 
-use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{Inputs, Kind, leaky, specialized};
+use super::softmax::softmax;
+use super::{AHEAD, Inputs, Kind, leaky, specialized};
 use crate::graph::carve;
-use crate::ops::cpu::simd::{Isa, axpy, dot, exp, row, row_mut, vectorized};
-use crate::ops::cpu::work::cut;
+use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
+use crate::ops::cpu::simd::{Isa, Lanes, prefetch, prefetch_row, row, row_mut, vectorized};
+use crate::ops::cpu::work::{GRAIN, add, cut, pieces, rows_of};
+use crate::ops::{LEAK, Tensor, host};
 
 /// The values of the source rows that are weighed at a time, and still cached when they are summed.
 const CACHED: usize = 6 * 1024;
 
-/// Adds the messages to `output`. Each weight in `attention` is negated where the additive logit was
-/// not positive, which is all that the backward pass needs to know of it.
-pub fn run(inputs: Inputs, output: &mut [f32], attention: &mut [f32]) {
+/// Adds the messages to `output`, and gives two things. One is the weights, each negated where its
+/// logit was not positive, which is all that the backward pass needs to know of that. The other, if it
+/// `keeps` them, is the sums of the segments that have several edges, in order.
+pub fn run(inputs: Inputs, output: &mut [f32], keeps: bool) -> (Tensor, Tensor) {
     let (tasks, heads, width) = (inputs.tasks(), inputs.heads, inputs.width());
+    let counts: Vec<_> =
+        tasks.iter().map(|task| if keeps { inputs.count_contested(task) } else { 0 }).collect();
+    let (mut attention, mut sums) =
+        (host::dirty(inputs.block.edge_ids.len(), heads), host::dirty(counts.iter().sum(), width));
+    let halves = source_halves(inputs);
+    let halves = halves.as_ref().map(Tensor::host);
+
     let outputs = carve(output, tasks.iter().map(|task| task.len() * width));
-    let attentions = carve(attention, tasks.iter().map(|task| inputs.edges_into(task).len() * heads));
-    (tasks, outputs, attentions).into_par_iter().for_each(|(task, mut output, mut attention)| {
-        let mut scratch = Scratch { row: vec![0.0; width], shifted: Vec::new() };
-        for run in cut(task, (CACHED / width).max(8), |destination| inputs.first_edge(destination)) {
-            let weights = attention
-                .split_off_mut(..inputs.edges_into(&run).len() * heads)
-                .expect("a task holds its runs");
-            let output = output.split_off_mut(..run.len() * width).expect("a task holds its runs");
-            let segments = inputs.first_segment(run.start)..inputs.first_segment(run.end);
-            if inputs.kind.has_softmax() {
-                specialized!(inputs, |simd| logits(
+    let attentions =
+        carve(attention.host_mut(), tasks.iter().map(|task| inputs.edges_into(task).len() * heads));
+    let kept_sums = carve(sums.host_mut(), counts.iter().map(|count| count * width));
+    (tasks, outputs, attentions, kept_sums).into_par_iter().for_each(
+        |(task, mut output, mut attention, mut sums)| {
+            let (mut scratch, mut factors) = (vec![0.0; width], Vec::new());
+            let reads_rows_twice = inputs.kind.has_softmax() && halves.is_none();
+            for run in cut(task, (CACHED / if reads_rows_twice { width } else { 4 * heads }).max(8), |at| {
+                inputs.first_edge(at)
+            }) {
+                let (edges, segments) =
+                    (inputs.edges_into(&run), inputs.first_segment(run.start)..inputs.first_segment(run.end));
+                let weights = attention.split_off_mut(..edges.len() * heads).expect("a task holds its runs");
+                let output = output.split_off_mut(..run.len() * width).expect("a task holds its runs");
+                factors.resize(weights.len(), 0.0);
+                match halves {
+                    Some(halves) => {
+                        vectorized!(inputs.isa, added_logits(inputs, halves, segments.clone(), weights))
+                    }
+                    None if reads_rows_twice => specialized!(inputs, |simd| logits(
+                        simd,
+                        inputs,
+                        segments.clone(),
+                        weights,
+                        &mut scratch
+                    )),
+                    None => fixed_weights(inputs, segments.clone(), weights),
+                }
+                vectorized!(inputs.isa, {
+                    if inputs.kind.has_softmax() {
+                        softmax(
+                            &inputs.block.edges.offsets[segments.start..=segments.end],
+                            heads,
+                            weights,
+                            &mut factors,
+                        );
+                    }
+                    for ((factor, weight), item) in
+                        factors.iter_mut().zip(&*weights).zip(edges.start * heads..)
+                    {
+                        *factor = weight.abs() * inputs.dropout.factor(item as u32);
+                    }
+                });
+                specialized!(inputs, |simd| sum(
                     simd,
                     inputs,
-                    segments.clone(),
-                    weights,
-                    &mut scratch.row
+                    run.clone(),
+                    &factors,
+                    output,
+                    &mut sums,
+                    &mut scratch
                 ));
-                softmax(inputs, segments, weights, &mut scratch.shifted);
-            } else {
-                fixed_weights(inputs, segments, weights);
             }
-            specialized!(inputs, |simd| sum(simd, inputs, run.clone(), weights, output, &mut scratch.row));
-        }
-    });
+        },
+    );
+    (attention, sums)
 }
 
-struct Scratch {
-    row: Vec<f32>,
-    shifted: Vec<f32>,
+/// Each source's half of its edges' additive logits, where it has enough edges to be worth a pass.
+fn source_halves(inputs: Inputs) -> Option<Tensor> {
+    let (sources, heads, width) = (&inputs.block.sources, inputs.heads, inputs.width());
+    if inputs.kind != Kind::Additive
+        || inputs.features > 0
+        || inputs.block.edge_ids.len() < 2 * sources.items.len()
+    {
+        return None;
+    }
+    let (mut halves, tasks) =
+        (host::dirty(sources.items.len(), heads), pieces(&sources.offsets, 2 * GRAIN / width + 1, |at| at));
+    (rows_of(halves.host_mut(), &tasks, heads), &tasks).into_par_iter().for_each(|(halves, piece)| {
+        let vector = row(inputs.vectors, piece.group, width);
+        specialized!(inputs, |simd| for (source, halves) in
+            piece.items.clone().zip(halves.chunks_exact_mut(heads))
+        {
+            let value = row(inputs.values, source, width);
+            for_heads!(heads, |first, N| store::<N>(
+                halves,
+                first,
+                dots(simd, value, vector, first, inputs.depth)
+            ));
+        });
+    });
+    Some(halves)
 }
 
 fn fixed_weights(inputs: Inputs, segments: Range<usize>, weights: &mut [f32]) {
@@ -67,44 +131,69 @@ fn fixed_weights(inputs: Inputs, segments: Range<usize>, weights: &mut [f32]) {
 }
 
 #[inline(always)]
-fn logits<S: Simd>(simd: S, inputs: Inputs, segments: Range<usize>, logits: &mut [f32], scratch: &mut [f32]) {
+fn added_logits(inputs: Inputs, halves: &[f32], segments: Range<usize>, logits: &mut [f32]) {
+    let (block, heads) = (inputs.block, inputs.heads);
+    for_heads!(heads, |first, N| {
+        let mut at = first;
+        for segment in segments.clone() {
+            let query = load::<N>(inputs.queries, block.segment_query[segment] as usize * heads + first);
+            for edge in block.edges.range(segment) {
+                if let Some(&next) = block.edges.items.get(edge + 2 * AHEAD) {
+                    prefetch(halves.as_ptr().wrapping_add(next as usize * heads), 1);
+                }
+                let half = load::<N>(halves, block.edges.items[edge] as usize * heads + first);
+                store::<N>(logits, at, std::array::from_fn(|h| leaky(half[h] + query[h])));
+                at += heads;
+            }
+        }
+    });
+}
+
+#[inline(always)]
+fn logits<S: Lanes>(
+    simd: S,
+    inputs: Inputs,
+    segments: Range<usize>,
+    logits: &mut [f32],
+    scratch: &mut [f32],
+) {
     let Inputs { block, kind, heads, depth, .. } = inputs;
     let (width, mut logits) = (inputs.width(), logits.chunks_exact_mut(heads));
-    let (table, root) =
-        (if kind == Kind::Dot { inputs.keys } else { inputs.values }, (depth as f32).sqrt().recip());
+    let (table, root) = (if kind == Kind::Dot { inputs.keys } else { inputs.values }, inputs.slopes()[0]);
+    let query_cols = if kind == Kind::Additive { heads } else { width };
     for segment in segments {
         let (edges, relation) = (block.edges.range(segment), block.segments.items[segment] as usize);
-        let query = row(
-            inputs.queries,
-            block.segment_query[segment] as usize,
-            if kind == Kind::Additive { heads } else { width },
-        );
+        let query = row(inputs.queries, block.segment_query[segment] as usize, query_cols);
         let vector = if kind == Kind::Dot { query } else { row(inputs.vectors, relation, width) };
-        if kind != Kind::Additive
-            && let Some(&next) = block.segment_query.get(segment + 4)
-        {
-            crate::ops::cpu::simd::prefetch_row(inputs.queries, next, width);
+        if let Some(&next) = block.segment_query.get(segment + 4) {
+            prefetch_row(inputs.queries, next, query_cols);
         }
         for (edge, logits) in edges.zip(&mut logits) {
-            inputs.fetch_ahead(table, edge);
+            if let Some(&next) = block.edges.items.get(edge + AHEAD) {
+                prefetch_row(table, next, width);
+            }
             let key = inputs.carried(simd, table, edge, relation, scratch);
-            let by_head = logits.iter_mut().zip(key.chunks_exact(depth).zip(vector.chunks_exact(depth)));
             match kind {
-                Kind::Additive => {
-                    for ((logit, (key, vector)), query) in by_head.zip(query) {
-                        *logit = leaky(dot(simd, key, vector) + query);
-                    }
-                }
+                Kind::Additive => for_heads!(heads, |first, N| {
+                    let (half, query) =
+                        (dots::<S, N>(simd, key, vector, first, depth), load::<N>(query, first));
+                    store::<N>(logits, first, std::array::from_fn(|h| leaky(half[h] + query[h])));
+                }),
                 Kind::Dynamic => {
-                    for ((logit, (key, vector)), query) in by_head.zip(query.chunks_exact(depth)) {
-                        *logit = dynamic_logit(simd, key, query, vector);
+                    for (head, logit) in logits.iter_mut().enumerate() {
+                        *logit = dynamic_logit(
+                            simd,
+                            row(key, head, depth),
+                            row(query, head, depth),
+                            row(vector, head, depth),
+                        );
                     }
                 }
-                _ => {
-                    for (logit, (key, query)) in by_head {
-                        *logit = dot(simd, key, query) * root;
-                    }
-                }
+                _ => for_heads!(heads, |first, N| store::<N>(
+                    logits,
+                    first,
+                    dots(simd, key, query, first, depth).map(|dot| dot * root)
+                )),
             }
         }
     }
@@ -112,9 +201,9 @@ fn logits<S: Simd>(simd: S, inputs: Inputs, segments: Range<usize>, logits: &mut
 
 /// vector · leaky_relu(key + query)
 #[inline(always)]
-fn dynamic_logit<S: Simd>(simd: S, key: &[f32], query: &[f32], vector: &[f32]) -> f32 {
+fn dynamic_logit<S: Lanes>(simd: S, key: &[f32], query: &[f32], vector: &[f32]) -> f32 {
     let [keys, queries, vectors] = [S::as_simd_f32s(key), S::as_simd_f32s(query), S::as_simd_f32s(vector)];
-    let (mut sum, leak) = (simd.splat_f32s(0.0), simd.splat_f32s(crate::ops::LEAK));
+    let (mut sum, leak) = (simd.splat_f32s(0.0), simd.splat_f32s(LEAK));
     for ((&key, &query), &vector) in keys.0.iter().zip(queries.0).zip(vectors.0) {
         let x = simd.add_f32s(key, query);
         sum = simd.mul_add_e_f32s(simd.max_f32s(x, simd.mul_f32s(x, leak)), vector, sum);
@@ -126,94 +215,73 @@ fn dynamic_logit<S: Simd>(simd: S, key: &[f32], query: &[f32], vector: &[f32]) -
     sum
 }
 
-/// Turns logits into signed weights. Heads go by in fixed-size groups, each a short vector.
-fn softmax(inputs: Inputs, segments: Range<usize>, weights: &mut [f32], shifted: &mut Vec<f32>) {
-    shifted.resize(weights.len(), 0.0);
-    let offsets = &inputs.block.edges.offsets[segments.start..=segments.end];
-    vectorized!(
-        inputs.isa,
-        match inputs.heads {
-            heads if heads % 8 == 0 => softmax_in_groups::<8>(offsets, heads / 8, weights, shifted),
-            heads if heads % 4 == 0 => softmax_in_groups::<4>(offsets, heads / 4, weights, shifted),
-            heads => softmax_in_groups::<1>(offsets, heads, weights, shifted),
-        }
-    );
+/// The rows that a segment's edges come from.
+struct Incoming<'a> {
+    values: &'a [f32],
+    /// From the segment's first edge to the block's last.
+    sources: &'a [u32],
+    factors: &'a [f32],
+    count: usize,
+    heads: usize,
+    width: usize,
 }
 
-#[inline(always)]
-fn softmax_in_groups<const N: usize>(
-    offsets: &[u32],
-    groups: usize,
-    weights: &mut [f32],
-    shifted: &mut [f32],
-) {
-    let weights = weights.as_chunks_mut::<N>().0;
-    let edges = |bounds: &[u32]| (bounds[0] - offsets[0]) as usize..(bounds[1] - offsets[0]) as usize;
-    for group in 0..groups {
-        let shifted = shifted.as_chunks_mut::<N>().0;
-        for bounds in offsets.windows(2) {
-            let mut most = [f32::NEG_INFINITY; N];
-            for edge in edges(bounds) {
-                let logits = weights[edge * groups + group];
-                most = std::array::from_fn(|h| if logits[h] > most[h] { logits[h] } else { most[h] });
-            }
-            for edge in edges(bounds) {
-                let logits = weights[edge * groups + group];
-                shifted[edge * groups + group] = std::array::from_fn(|h| logits[h] - most[h]);
-            }
-        }
+impl Terms for Incoming<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.count
     }
-    for x in shifted.iter_mut() {
-        *x = exp(*x);
-    }
-    let powers = shifted.as_chunks::<N>().0;
-    for group in 0..groups {
-        for bounds in offsets.windows(2) {
-            let mut total = [0.0; N];
-            for edge in edges(bounds) {
-                let powers = powers[edge * groups + group];
-                total = std::array::from_fn(|h| total[h] + powers[h]);
-            }
-            let share = total.map(f32::recip);
-            for edge in edges(bounds) {
-                let (logits, powers) = (weights[edge * groups + group], powers[edge * groups + group]);
-                weights[edge * groups + group] =
-                    std::array::from_fn(|h| powers[h] * if logits[h] > 0.0 { share[h] } else { -share[h] });
-            }
+
+    #[inline(always)]
+    fn get(&self, term: usize, columns: Range<usize>) -> (&[f32], &[f32]) {
+        if let Some(&next) = self.sources.get(term + 2 * AHEAD) {
+            prefetch(
+                self.values.as_ptr().wrapping_add(next as usize * self.width + columns.start),
+                columns.len(),
+            );
         }
+        (row(self.values, self.sources[term] as usize, self.width), row(self.factors, term, self.heads))
     }
 }
 
 #[inline(always)]
-fn sum<S: Simd>(
+fn sum<S: Lanes>(
     simd: S,
     inputs: Inputs,
     destinations: Range<usize>,
-    weights: &[f32],
+    mut factors: &[f32],
     output: &mut [f32],
+    sums: &mut &mut [f32],
     scratch: &mut [f32],
 ) {
-    let Inputs { block, heads, depth, dropout, .. } = inputs;
-    let (width, mut weights) = (inputs.width(), weights.chunks_exact(heads));
-    let is_cached = matches!(inputs.kind, Kind::Additive | Kind::Dynamic);
+    let (Inputs { block, heads, depth, values, .. }, width) = (inputs, inputs.width());
     for (at, destination) in destinations.enumerate() {
-        crate::ops::cpu::simd::prefetch_row(output, at as u32 + 4, width);
+        prefetch_row(output, at as u32 + 4, width);
         let output = row_mut(output, at, width);
         for segment in block.segments.range(destination) {
-            let (edges, relation) = (block.edges.range(segment), block.segments.items[segment] as usize);
-            // A long segment has pushed its own first rows out of the cache.
-            let fetch = !is_cached || edges.len() * width > 8 * CACHED;
-            for (edge, weights) in edges.zip(&mut weights) {
-                if fetch {
-                    inputs.fetch_ahead(inputs.values, edge);
+            let edges = block.edges.range(segment);
+            let factors = factors.split_off(..edges.len() * heads).expect("the run holds its segments");
+            let mut kept = if edges.len() > 1 { sums.split_off_mut(..width) } else { None };
+            let (adds, total) = (kept.is_none(), kept.as_deref_mut().unwrap_or(&mut *output));
+            if inputs.features == 0 {
+                let sources = &block.edges.items[edges.start..];
+                weighted_sum(
+                    simd,
+                    total,
+                    adds,
+                    depth,
+                    Incoming { values, sources, factors, count: edges.len(), heads, width },
+                );
+            } else {
+                for (term, edge) in edges.enumerate() {
+                    let value =
+                        inputs.carried(simd, values, edge, block.segments.items[segment] as usize, scratch);
+                    weighted_sum(simd, total, adds || term > 0, depth, (value, row(factors, term, heads)));
                 }
-                let value = inputs.carried(simd, inputs.values, edge, relation, scratch);
-                let by_head = output.chunks_exact_mut(depth).zip(value.chunks_exact(depth)).zip(weights);
-                for (head, ((output, value), weight)) in by_head.enumerate() {
-                    let factor =
-                        if dropout.is_active() { dropout.factor((edge * heads + head) as u32) } else { 1.0 };
-                    axpy(simd, output, weight.abs() * factor, value);
-                }
+            }
+            if let Some(kept) = kept {
+                prefetch_row(kept, 2, width);
+                add(output, kept);
             }
         }
     }

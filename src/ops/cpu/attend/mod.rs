@@ -1,20 +1,21 @@
 //! Fused attention. Reference: `burn::attend`.
 //!
-//! Work: the forward pass goes by destination. The backward pass goes by destination for the logits'
-//! gradients, and then by source for the values'. All that is kept between passes is edges × heads.
-//! Determinism: a destination or a source is summed by one task, in the order of its edges.
+//! Work: the forward pass goes by destination and the backward pass by source, each reading one row per
+//! edge. Between them it keeps edges × heads weights, and the sums of segments with several edges.
+//! Determinism: a destination, a source or a query is summed by one task, in the order of its edges.
 
-mod by_destination;
+mod by_query;
 mod by_source;
 mod forward;
+mod softmax;
 
 use std::ops::Range;
 
 use pulp::Simd;
 
-use super::simd::{Isa, axpy, prefetch_row, row};
+use super::simd::{Isa, axpy, row};
 use super::work::{contribute, cut};
-use crate::ops::{Attend, Attended, Score, Tape, Tensor, Var, host};
+use crate::ops::{Attend, Attended, LEAK, Score, Tape, Tensor, Var, host};
 use crate::random::Dropout;
 use crate::sample::Block;
 
@@ -142,10 +143,32 @@ impl<'a> Inputs<'a> {
         cut(0..all, Self::grain(cost(all)), cost).collect()
     }
 
+    /// These destinations, once for each of their segments that has several edges to weigh.
     #[inline(always)]
-    fn fetch_ahead(&self, table: &[f32], edge: usize) {
-        if let Some(&source) = self.block.edges.items.get(edge + AHEAD) {
-            prefetch_row(table, source, self.width());
+    fn contested(&self, destinations: &Range<usize>) -> impl Iterator<Item = usize> + use<'a> {
+        let (block, mut destination) = (self.block, destinations.start);
+        let segments = self.first_segment(destinations.start)..self.first_segment(destinations.end);
+        segments.filter(move |&segment| block.edges.range(segment).len() > 1).map(move |segment| {
+            while block.segments.offsets[destination + 1] as usize <= segment {
+                destination += 1;
+            }
+            destination
+        })
+    }
+
+    fn count_contested(&self, destinations: &Range<usize>) -> usize {
+        let offsets = &self.block.edges.offsets
+            [self.first_segment(destinations.start)..=self.first_segment(destinations.end)];
+        offsets.iter().zip(&offsets[1..]).filter(|&(start, end)| end - start > 1).count()
+    }
+
+    /// A logit's slope in its inner product, where the logit is positive and where it is not.
+    #[inline(always)]
+    fn slopes(&self) -> [f32; 2] {
+        match self.kind {
+            Kind::Additive => [1.0, LEAK],
+            Kind::Dot => [(self.depth as f32).sqrt().recip(); 2],
+            _ => [1.0; 2],
         }
     }
 
@@ -184,31 +207,28 @@ pub fn attend(isa: Isa, tape: &mut Tape, mut attend: Attend) -> Attended {
     let (base_var, inputs) = (Var::of(base.as_ref()), Inputs::new(isa, &attend));
     let (kind, width) = (inputs.kind, inputs.width());
     let mut output = base.unwrap_or_else(|| host::zeros(inputs.block.destinations(), width));
-    let mut attention = host::dirty(inputs.block.edge_ids.len(), inputs.heads);
-    forward::run(inputs, output.host_mut(), attention.host_mut());
-
     let [keys, queries, vectors] = parts(&attend.score).1.map(Var::of);
     let edge_weight = Var::of(attend.edges.as_ref().map(|edges| &edges.weight));
-    let (values, shown) = (attend.values.var, kind.has_softmax().then(|| attention.clone()));
-    let output = tape.record(
-        output,
-        &[values, keys, queries, vectors, edge_weight, base_var],
-        move |gradient, gradients| {
-            let inputs = Inputs::new(isa, &attend);
-            let (factors, query_gradient) = by_destination::run(inputs, attention.host(), gradient.host());
-            drop(attention);
-            contribute(isa, gradients, queries, query_gradient);
-            by_source::run(
-                inputs,
-                factors.host(),
-                gradient.host(),
-                [values, keys, vectors, edge_weight],
-                gradients,
-            );
-            contribute(isa, gradients, base_var, gradient);
-            Ok(())
-        },
-    );
+    let vars = [attend.values.var, keys, vectors, edge_weight, queries, base_var];
+    let keeps = kind.has_softmax() && vars.iter().any(|var| var.needs_gradient());
+    let (attention, sums) = forward::run(inputs, output.host_mut(), keeps);
+
+    let shown = kind.has_softmax().then(|| attention.clone());
+    let output = tape.record(output, &vars, move |gradient, gradients| {
+        let (inputs, g) = (Inputs::new(isa, &attend), gradient.host());
+        let centers = keeps.then(|| by_query::centers(inputs, { sums }.host(), g));
+        let upstream = by_source::Upstream {
+            attention: attention.host(),
+            centers: centers.as_ref().map_or(&[], Tensor::host),
+            gradient: g,
+        };
+        let slopes = by_source::run(inputs, upstream, [vars[0], keys, vectors, edge_weight], gradients);
+        if queries.needs_gradient() {
+            contribute(isa, gradients, queries, by_query::gradient(inputs, slopes.host()));
+        }
+        contribute(isa, gradients, base_var, gradient);
+        Ok(())
+    });
     Attended { output, attention: shown }
 }
 
@@ -219,5 +239,5 @@ fn leaky(x: f32) -> f32 {
 
 #[inline(always)]
 fn slope(x: f32) -> f32 {
-    if x > 0.0 { 1.0 } else { crate::ops::LEAK }
+    if x > 0.0 { 1.0 } else { LEAK }
 }
