@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, vectorized};
-use super::work::GRAIN;
+use super::work::{GRAIN, Share};
 use crate::ops::{AdamW, Update};
 
 pub fn adamw(isa: Isa, mut updates: Vec<Update>, settings: AdamW) {
@@ -16,7 +16,7 @@ pub fn adamw(isa: Isa, mut updates: Vec<Update>, settings: AdamW) {
         tasks.extend(weight.zip(mean).zip(square).zip(gradient));
     }
     let corrections = settings.corrections();
-    tasks.into_par_iter().for_each(|(((weight, mean), square), gradient)| {
+    tasks.into_par_iter().share(|(((weight, mean), square), gradient)| {
         vectorized!(isa, step(settings, corrections, weight, mean, square, gradient));
     });
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, exp, row, vectorized};
-use super::work::{GRAIN, Partials, contribute, for_rows, pieces, rows_of};
+use super::work::{Share, GRAIN, Partials, contribute, for_rows, pieces, rows_of};
 use crate::config::Activation;
 use crate::ops::{NORM_EPSILON, Tape, Tensor, Var, host};
 use crate::random::Dropout;
@@ -178,7 +178,7 @@ pub fn norm(isa: Isa, tape: &mut Tape, x: Tensor, gain: Tensor, bias: Tensor) ->
         let (input, gains) = (x.host(), gain.host());
         let tasks = pieces(&[0, x.rows as u32], GRAIN.div_ceil(cols).max(x.rows / 256), |i| i);
         let mut sums = Partials::new(&tasks, 2 * cols);
-        (&tasks, rows_of(gradient.host_mut(), &tasks, cols), sums.parts()).into_par_iter().for_each(
+        (&tasks, rows_of(gradient.host_mut(), &tasks, cols), sums.parts()).into_par_iter().share(
             |(piece, g, sums)| {
                 sums.fill(0.0);
                 let ((gain_sum, bias_sum), mut unit) = (sums.split_at_mut(cols), vec![0.0; cols]);

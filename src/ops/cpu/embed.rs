@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::heads::{HELD, Terms, weighted_sum};
 use super::simd::{Isa, axpy, row, vectorized};
-use super::work::{add, contribute, for_owners, slot};
+use super::work::{Share, add, contribute, for_owners, sample_of, slot};
 use crate::data::SparseRows;
 use crate::graph::span;
 use crate::ops::{Bags, Rows, Tape, Tensor, host};
@@ -27,7 +27,7 @@ pub fn embed(
     let bag = |listed: Option<&[u32]>, i: usize| listed.map_or(i, |listed| listed[i] as usize);
     let mut y = host::dirty(count, cols);
     let (weights, biases) = (weight.host(), bias.host());
-    y.host_mut().par_chunks_mut(32 * cols).enumerate().for_each(|(task, y)| {
+    y.host_mut().par_chunks_mut(32 * cols).enumerate().share(|(task, y)| {
         let mut scratch = Default::default();
         for (i, y) in (32 * task..).zip(y.chunks_exact_mut(cols)) {
             let entries = span(&table.offsets, bag(listed, i));
@@ -43,7 +43,7 @@ pub fn embed(
             (bags.host(), rows.as_ref().map(|rows| &rows.host().items[..]), gradient.host());
         if let Some((total, fresh)) = slot(gradients, vars[0], shape) {
             let work = table.values.len() * count / table.offsets.len() * cols + total.len();
-            for_owners(total, cols, work, |own, total| {
+            for_owners(total, cols, work, sample_of(&table.columns).copied().collect(), |own, total| {
                 if fresh {
                     total.fill(0.0);
                 }

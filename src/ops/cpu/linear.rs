@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::gemm::{Output, Packed, RowSet, Start, TILE, View, product, product_over_rows};
 use super::simd::{Isa, axpy, dot, prefetch_row, row, row_mut, vectorized};
-use super::work::{GRAIN, Partials, Piece, pieces, rows_of, slot};
+use super::work::{Share, GRAIN, Partials, Piece, pieces, rows_of, slot};
 use crate::graph::span;
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};
 
@@ -55,7 +55,7 @@ impl<'a> Groups<'a> {
             .min(x.rows.div_ceil(4 * rayon::current_num_threads()))
             .max(8 * TILE);
         let cols = x.cols;
-        total.par_chunks_mut(block * cols).enumerate().for_each(|(at, total)| {
+        total.par_chunks_mut(block * cols).enumerate().share(|(at, total)| {
             if fresh {
                 total.fill(0.0);
             }
@@ -109,7 +109,7 @@ pub fn linear(
     let mut y = host::dirty(groups.rows.len(), b);
     let packed = groups.pack(isa, &weight, [a, b], |packed, matrix| packed.fill(isa, matrix));
     let (input, biases, tasks) = (x.host(), bias.as_ref().map(Tensor::host), groups.pieces(task_rows));
-    rows_of(y.host_mut(), &tasks, b).into_par_iter().zip(&tasks).for_each(|(y, piece)| {
+    rows_of(y.host_mut(), &tasks, b).into_par_iter().zip(&tasks).share(|(y, piece)| {
         let start = biases.map_or(Start::Zero, |biases| Start::Bias(row(biases, piece.group, b)));
         let matrix = packed[piece.group].as_ref().expect("a piece's group has rows").all();
         let x = View::rows(input, a, groups.rows.slice(piece.items.clone()));
@@ -123,7 +123,7 @@ pub fn linear(
             let tasks =
                 groups.pieces((2 * task_rows).max(groups.rows.len() / PARTIALS).next_multiple_of(128));
             let mut sums = Partials::new(&tasks, (a + usize::from(bias.needs_gradient())) * b);
-            sums.parts().into_par_iter().zip(&tasks).for_each(|(sum, Piece { items, .. })| {
+            sums.parts().into_par_iter().zip(&tasks).share(|(sum, Piece { items, .. })| {
                 let x = View::rows(input, a, groups.rows.slice(items.clone()));
                 product_over_rows(isa, x, a, &g[items.start * b..items.end * b], b, sum, true);
             });
@@ -155,7 +155,7 @@ pub fn scale(isa: Isa, tape: &mut Tape, x: Tensor, rows: &Rows, vectors: Tensor,
     let (groups, listed) = (Groups::new(Some(rows), &all), &rows.host().items[..]);
     let mut y = host::dirty(listed.len(), cols);
     let (input, factors, tasks) = (x.host(), vectors.host(), groups.pieces(GRAIN.div_ceil(a)));
-    rows_of(y.host_mut(), &tasks, cols).into_par_iter().zip(&tasks).for_each(|(y, piece)| {
+    rows_of(y.host_mut(), &tasks, cols).into_par_iter().zip(&tasks).share(|(y, piece)| {
         let vector = row(factors, piece.group, a);
         vectorized!(isa, |simd| for (i, y) in piece.items.clone().zip(y.chunks_exact_mut(cols)) {
             prefetch_row(input, listed[(i + AHEAD).min(listed.len() - 1)], a);
@@ -188,7 +188,7 @@ pub fn scale(isa: Isa, tape: &mut Tape, x: Tensor, rows: &Rows, vectors: Tensor,
         let (input, factors, g) = (x.host(), vectors.host(), gradient.host());
         let tasks = groups.pieces(GRAIN.div_ceil(a).max(listed.len() / PARTIALS));
         let mut sums = Partials::new(&tasks, a);
-        sums.parts().into_par_iter().zip(&tasks).for_each(|(sum, piece)| {
+        sums.parts().into_par_iter().zip(&tasks).share(|(sum, piece)| {
             sum.fill(0.0);
             vectorized!(isa, |simd| for i in piece.items.clone() {
                 prefetch_row(input, listed[(i + AHEAD).min(listed.len() - 1)], a);

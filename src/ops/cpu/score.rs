@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::gemm::{Output, Packed, RowSet, Start, View, product, product_over_rows};
 use super::select::scatter;
 use super::simd::{self, Isa, axpy, prefetch_row, row, vectorized};
-use super::work::{contribute, slot};
+use super::work::{Share, contribute, slot};
 use crate::graph::Lists;
 use crate::ops::buffer::Buffer;
 use crate::ops::{Candidates, Rows, Standing, Tape, Tensor, host};
@@ -55,7 +55,7 @@ fn times(isa: Isa, left: &Tensor, right: &Packed, cols: usize) -> Tensor {
     if cols == 0 || depth == 0 {
         return host::zeros(left.rows, cols);
     }
-    y.host_mut().par_chunks_mut(rows * cols).enumerate().for_each(|(task, y)| {
+    y.host_mut().par_chunks_mut(rows * cols).enumerate().share(|(task, y)| {
         let left = View::rows(values, depth, RowSet::Run { first: task * rows, len: y.len() / cols });
         product(isa, left, right.all(), Output::all(y, cols, Start::Zero), &[]);
     });
@@ -71,7 +71,7 @@ pub fn dot_all(isa: Isa, tape: &mut Tape, queries: Tensor, x: Tensor) -> Tensor 
         contribute(isa, gradients, queries.var, times(isa, &gradient, &packed, cols));
         if let Some((total, fresh)) = slot(gradients, x.var, x.shape()) {
             let (block, rows) = (2 * QUERIES, RowSet::first(queries.rows));
-            total.par_chunks_mut(block * cols).enumerate().for_each(|(task, total)| {
+            total.par_chunks_mut(block * cols).enumerate().share(|(task, total)| {
                 let columns = View::rows(g.get(task * block..).unwrap_or_default(), count, rows);
                 product_over_rows(isa, columns, total.len() / cols, q, cols, total, fresh);
             });
@@ -117,7 +117,7 @@ fn scan<T: Send>(
         }
         states.into_iter().map(|(state, _)| state)
     };
-    candidates.ranges.par_chunks(QUERIES).enumerate().flat_map_iter(task).collect()
+    candidates.ranges.par_chunks(QUERIES).enumerate().with_max_len(1).flat_map_iter(task).collect()
 }
 
 /// The very sum that the matrix product makes, so that an answer ties with its twin.

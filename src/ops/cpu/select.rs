@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, axpy, prefetch_row, row, row_mut, vectorized};
-use super::work::{add, contribute, for_owners, for_rows, slot};
+use super::work::{add, contribute, for_owners, sample_of, for_rows, slot};
 use crate::config::Pool;
 use crate::graph::carve;
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};
@@ -21,7 +21,7 @@ pub fn scatter(
     if fresh {
         for_rows(total, 1, |_, total| total.fill(0.0));
     }
-    for_owners(total, cols, rows.len() * cols, |own, total| {
+    for_owners(total, cols, rows.len() * cols, sample_of(rows).copied().collect(), |own, total| {
         for (i, row) in rows.iter().enumerate().filter(|(_, row)| own.contains(row)) {
             add(i, row_mut(total, (row - own.start) as usize, cols));
         }

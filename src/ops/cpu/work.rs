@@ -14,25 +14,37 @@ use crate::ops::{Gradients, Tensor, Var, host};
 /// Values per task in a light loop: enough to be worth handing to another thread.
 pub const GRAIN: usize = 16 * 1024;
 
+pub trait Share: IndexedParallelIterator {
+    /// `for_each`, with every task open to any thread. Left alone, rayon deals them in a few long runs,
+    /// and one thread then waits for the other's last.
+    fn share(self, task: impl Fn(Self::Item) + Sync + Send) {
+        self.with_max_len(1).for_each(task);
+    }
+}
+
+impl<T: IndexedParallelIterator> Share for T {}
+
 /// Calls `task(first row, rows)` on runs of about [`GRAIN`] values.
 pub fn for_rows(values: &mut [f32], cols: usize, task: impl Fn(usize, &mut [f32]) + Sync) {
     let rows = GRAIN.div_ceil(cols.max(1));
-    values.par_chunks_mut(rows * cols.max(1)).enumerate().for_each(|(at, values)| task(at * rows, values));
+    values.par_chunks_mut(rows * cols.max(1)).enumerate().share(|(at, values)| task(at * rows, values));
 }
 
-/// Calls `task(rows, their values)` on a few runs of rows per thread. It is for scatters, where each
-/// task looks through all the items for its own, so that the cut changes no order.
-pub fn for_owners(
-    values: &mut [f32],
-    cols: usize,
-    work: usize,
-    task: impl Fn(Range<u32>, &mut [f32]) + Sync,
-) {
+/// Calls `task(rows, their values)` on a run of rows per thread. It is for scatters, where each task
+/// looks through all the items for its own, so that the cut changes no order. The runs get about equal
+/// shares of `sample`, which holds the rows of some of the items.
+pub fn for_owners(values: &mut [f32], cols: usize, work: usize, mut sample: Vec<u32>, task: impl Fn(Range<u32>, &mut [f32]) + Sync) {
     let tasks = (work / GRAIN).clamp(1, rayon::current_num_threads());
-    let rows = (values.len() / cols).div_ceil(tasks).max(1);
-    values.par_chunks_mut(rows * cols).enumerate().for_each(|(at, values)| {
-        task((at * rows) as u32..(at * rows + values.len() / cols) as u32, values);
-    });
+    sample.sort_unstable();
+    let inner = (1..tasks).filter_map(|at| sample.get(at * sample.len() / tasks).copied());
+    let bounds: Vec<_> = [0].into_iter().chain(inner).chain([(values.len() / cols) as u32]).collect();
+    let parts = carve(values, bounds.windows(2).map(|own| (own[1] - own[0]) as usize * cols));
+    (bounds.par_windows(2), parts).into_par_iter().share(|(own, values)| task(own[0]..own[1], values));
+}
+
+/// Evenly spaced items, enough for [`for_owners`].
+pub fn sample_of<T>(items: &[T]) -> impl Iterator<Item = &T> {
+    items.iter().step_by(items.len() / 256 + 1)
 }
 
 /// Cuts `items` into runs that each cost about `grain`. `cost(i)` is the total for all items before `i`.

@@ -6,7 +6,7 @@ use super::{AHEAD, Inputs, Kind, slope, specialized};
 use crate::graph::{carve, span};
 use crate::ops::cpu::heads::{dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, prefetch_row, row, row_mut, vectorized};
-use crate::ops::cpu::work::for_owners;
+use crate::ops::cpu::work::{Share, for_owners, sample_of};
 use crate::ops::{Tensor, host};
 
 /// `[queries, heads]`: what the softmax subtracts from each weight's gradient. It is Σ α (g · v) over
@@ -29,7 +29,7 @@ pub fn centers(inputs: Inputs, sums: &[f32], gradient: &[f32]) -> Tensor {
         });
     };
     // The next pass needs the edges by source, and sorting them is work for one thread.
-    rayon::join(|| block.outgoing(), || parts.into_par_iter().for_each(of_task));
+    rayon::join(|| block.outgoing(), || parts.into_par_iter().share(of_task));
     let (table, in_order, mut next) = (by_query.host_mut(), in_order.host(), 0);
     for (segment, &query) in block.segment_query.iter().enumerate().filter(|_| !in_order.is_empty()) {
         // A lone edge gets a neighbour's figure, which saves a branch.
@@ -49,7 +49,7 @@ pub fn gradient(inputs: Inputs, slopes: &[f32]) -> Tensor {
     let (block, heads) = (inputs.block, inputs.heads);
     let cols = if inputs.kind == Kind::Additive { heads } else { inputs.width() };
     let (outgoing, mut totals) = (block.outgoing(), host::dirty(block.segment_query.len(), cols));
-    for_owners(totals.host_mut(), cols, outgoing.items.len() * cols, |own, totals| {
+    for_owners(totals.host_mut(), cols, outgoing.items.len() * cols, sample_of(&outgoing.items).map(|edge| edge.query).collect(), |own, totals| {
         totals.fill(0.0);
         let (mut picked, mut scratch) = ([0; 512], vec![0.0; cols]);
         let is_relevant = |&relation: &usize| {

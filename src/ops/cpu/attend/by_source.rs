@@ -8,7 +8,7 @@ use super::{AHEAD, Inputs, Kind, slope, specialized};
 use crate::graph::carve;
 use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, axpy, prefetch, prefetch_row, row, row_mut, vectorized};
-use crate::ops::cpu::work::{Partials, Piece, add, contribute, pieces, rows_of};
+use crate::ops::cpu::work::{Share, Partials, Piece, add, contribute, pieces, rows_of};
 use crate::ops::{Gradients, Tensor, Var, host};
 use crate::sample::Outgoing;
 
@@ -48,7 +48,7 @@ pub fn run(inputs: Inputs, upstream: Upstream, vars: [Var; 4], gradients: &mut G
         slope_parts,
         sums.parts(),
     );
-    parts.into_par_iter().for_each(|(piece, values, keys, slopes, sums)| {
+    parts.into_par_iter().share(|(piece, values, keys, slopes, sums)| {
         sums.fill(0.0);
         let (weights, slope_sums) = (vec![0.0; BATCH * inputs.heads], vec![0.0; inputs.heads]);
         specialized!(inputs, |simd| {

@@ -9,7 +9,7 @@ use super::{AHEAD, Inputs, Kind, leaky, specialized};
 use crate::graph::carve;
 use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, prefetch, prefetch_row, row, row_mut, vectorized};
-use crate::ops::cpu::work::{GRAIN, add, cut, pieces, rows_of};
+use crate::ops::cpu::work::{Share, GRAIN, add, cut, pieces, rows_of};
 use crate::ops::{LEAK, Tensor, host};
 
 /// The values of the source rows that are weighed at a time, and still cached when they are summed.
@@ -31,7 +31,7 @@ pub fn run(inputs: Inputs, output: &mut [f32], keeps: bool) -> (Tensor, Tensor) 
     let attentions =
         carve(attention.host_mut(), tasks.iter().map(|task| inputs.edges_into(task).len() * heads));
     let kept_sums = carve(sums.host_mut(), counts.iter().map(|count| count * width));
-    (tasks, outputs, attentions, kept_sums).into_par_iter().for_each(
+    (tasks, outputs, attentions, kept_sums).into_par_iter().share(
         |(task, mut output, mut attention, mut sums)| {
             let (mut scratch, mut factors) = (vec![0.0; width], Vec::new());
             let reads_rows_twice = inputs.kind.has_softmax() && halves.is_none();
@@ -97,7 +97,7 @@ fn source_halves(inputs: Inputs) -> Option<Tensor> {
     }
     let (mut halves, tasks) =
         (host::dirty(sources.items.len(), heads), pieces(&sources.offsets, 2 * GRAIN / width + 1, |at| at));
-    (rows_of(halves.host_mut(), &tasks, heads), &tasks).into_par_iter().for_each(|(halves, piece)| {
+    (rows_of(halves.host_mut(), &tasks, heads), &tasks).into_par_iter().share(|(halves, piece)| {
         let vector = row(inputs.vectors, piece.group, width);
         specialized!(inputs, |simd| for (source, halves) in
             piece.items.clone().zip(halves.chunks_exact_mut(heads))
