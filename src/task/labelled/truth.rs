@@ -233,3 +233,44 @@ impl Truth {
         all
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::task::Metrics;
+    use crate::task::labelled::metrics::{Predicted, likeliest};
+
+    /// As scripts/expected_metrics.py writes it.
+    #[derive(Deserialize)]
+    struct Case {
+        objective: Objective,
+        positive: Option<usize>,
+        truth: Vec<Vec<f64>>,
+        predicted: Vec<Vec<f64>>,
+        metrics: Metrics,
+    }
+
+    #[test]
+    fn metrics_agree_with_scikit_learn() {
+        for case in serde_json::from_str::<Vec<Case>>(include_str!("expected_metrics.json")).unwrap() {
+            let values: Vec<_> = match case.objective {
+                Objective::Classify => case.truth.iter().map(|row| likeliest(row) as f32).collect(),
+                _ => case.truth.iter().flatten().map(|&value| value as f32).collect(),
+            };
+            let truth = Truth {
+                objective: case.objective,
+                names: vec![String::new(); case.truth[0].len()],
+                priors: Priors { positive: case.positive, ..Priors::default() },
+                cols: values.len() / case.truth.len(),
+                values,
+            };
+            let (found, _) =
+                Predicted::new(&truth, (0..).zip(case.predicted.iter().map(Vec::as_slice)).collect())
+                    .metrics();
+            assert_eq!(found.len(), case.metrics.len());
+            for (name, expected) in &case.metrics {
+                assert!((found[name] - expected).abs() < 1e-12, "{name} of {}: {found:?}", case.objective);
+            }
+        }
+    }
+}
