@@ -127,6 +127,12 @@ fn take_steps(
 /// The test split is first looked at here, when training is over.
 fn conclude(trainer: Trainer, run: &Run) -> Result<Summary> {
     let (problem, ops, state) = (trainer.model.problem, trainer.model.weights.ops.clone(), &trainer.state);
+    if trainer.validates() && state.best.is_none() && !state.ends_best {
+        tracing::warn!(
+            "`{}` is undefined on the validation split, so the last weights count as the best; give that split more examples, or choose another `task.metric`",
+            problem.metric()
+        );
+    }
     let pairs = |pairs: &[(&str, String)]| {
         pairs.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()
     };

@@ -159,10 +159,6 @@ impl<'a> Trainer<'a> {
                 self.best = Some(self.finite(self.model.weights.download()?)?);
                 (self.state.best, self.state.stale) = (Some(Best { step: self.state.step, score }), 0);
             }
-        } else if self.state.rows.len() == 1 {
-            tracing::warn!(
-                "`{metric}` is undefined on the validation split, so the last weights will count as the best; give that split more examples, or choose another `task.metric`"
-            );
         }
         self.state.rows.last_mut().expect("validation follows the end of a row").valid = metrics;
         Ok(())

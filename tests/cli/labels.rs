@@ -109,8 +109,7 @@ fn a_validation_split_without_positives_is_pointed_out() {
     let project = labelled((0..200).map(|row| if row < 2 { "yes" } else { "no" }));
     let outcome = project.gnn("train job.toml -q --set train.epochs=2").ok();
     insta::assert_snapshot!(outcome.stderr, @"
-    warning: `ap` is undefined on the validation split, so the last weights will count as the best; give that split more examples, or choose another `task.metric`
-    warning: `ap` is undefined on the validation split, so the last weights will count as the best; give that split more examples, or choose another `task.metric`
+    warning: `ap` is undefined on the validation split, so the last weights count as the best; give that split more examples, or choose another `task.metric`
     ");
 }
 
