@@ -38,18 +38,54 @@ impl Table {
     }
 }
 
-impl Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Table {
+    /// The columns that do not fit in `limit` characters go on below, after the first one again.
+    fn lay_out(&self, limit: usize) -> String {
         let width = |column: usize| {
             self.0.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
         };
         let widths: Vec<_> = (0..).map_while(width).collect();
-        let line = |row: &Vec<String>| {
-            let cell = |(at, (cell, width)): (usize, (&String, &usize))| {
-                if at == 0 { format!("{cell:width$}") } else { format!("  {cell:>width$}") }
+        let mut parts = vec![vec![0]];
+        for column in 1..widths.len() {
+            let part = parts.last_mut().expect("there is a first part");
+            if part.len() > 1 && part.iter().map(|&at| widths[at] + 2).sum::<usize>() + widths[column] > limit
+            {
+                parts.push(vec![0, column]);
+            } else {
+                part.push(column);
+            }
+        }
+        let part = |columns: &Vec<usize>| {
+            let line = |row: &Vec<String>| {
+                let cell = |&at: &usize| {
+                    let (cell, width) = (row.get(at)?, widths[at]);
+                    Some(if at == 0 { format!("{cell:width$}") } else { format!("  {cell:>width$}") })
+                };
+                columns.iter().filter_map(cell).collect::<String>().trim_end().to_owned()
             };
-            row.iter().zip(&widths).enumerate().map(cell).collect::<String>().trim_end().to_owned()
+            self.0.iter().map(line).collect::<Vec<_>>().join("\n")
         };
-        f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
+        parts.iter().map(part).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terminal = terminal_size::terminal_size_of(std::io::stdout());
+        f.write_str(&self.lay_out(terminal.map_or(usize::MAX, |(width, _)| width.0.into())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_too_wide_for_the_terminal_goes_on_below() {
+        let mut table = Table::default();
+        table.row(["", "mrr", "auc", "ap"]);
+        table.row(["model", "0.25", "0.95", "0.9"]);
+        assert_eq!(table.lay_out(22), "        mrr   auc   ap\nmodel  0.25  0.95  0.9");
+        assert_eq!(table.lay_out(21), "        mrr   auc\nmodel  0.25  0.95\n\n        ap\nmodel  0.9");
     }
 }

@@ -47,7 +47,7 @@ impl Watcher for Progress {
         let mut parts = vec![format!("epoch {}", step.div_ceil(trainer.steps_per_epoch()))];
         parts.extend(state.recent_losses.last().map(|loss| format!("loss {loss:.4}")));
         parts.extend(
-            state.best.map(|best| format!("best valid {} {:.4}", trainer.model.problem.metric(), best.score)),
+            state.best.map(|best| format!("best {} {:.4}", trainer.model.problem.metric(), best.score)),
         );
         if step > first {
             let rate = (step - first) as f64 / start.elapsed().as_secs_f64();
@@ -65,7 +65,7 @@ impl Watcher for Progress {
         if draws {
             self.drawn = Instant::now();
             let style = || {
-                ProgressStyle::with_template("{bar:12} {percent:>3}% {wide_msg}")
+                ProgressStyle::with_template("{bar:10} {percent:>3}% {wide_msg}")
                     .expect("the template is valid")
             };
             let bar =
