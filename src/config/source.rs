@@ -114,9 +114,16 @@ impl Source {
                 let message = message
                     .replace("expected f64", "expected a number")
                     .replace("missing field", "missing key");
-                let message = ["usize", "u32", "u64", "i64"]
-                    .iter()
-                    .fold(message, |m, int| m.replace(&format!("expected {int}"), "expected a whole number"));
+                let message = ["usize", "u32", "u64", "i64"].iter().fold(message, |m, int| {
+                    m.replace(
+                        &format!("expected {int}"),
+                        if *int == "i64" {
+                            "expected a whole number"
+                        } else {
+                            "expected a whole number from 0 up"
+                        },
+                    )
+                });
                 self.error(&key, format!("`{key}`: {message}"))
                     .hint("docs/config.md gives every key with an example")
             }

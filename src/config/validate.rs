@@ -24,6 +24,7 @@ pub(super) const TASK_KEYS: &[(&str, &[TaskKind])] = {
 };
 
 const MAX_HIDDEN: usize = 8192;
+const MAX_NEGATIVES: u32 = 65_536;
 const MAX_LAYERS: usize = 256;
 
 impl Config {
@@ -77,6 +78,8 @@ impl Config {
             task.valid + task.test < 1.0,
             "such that `valid` and `test` add up to less than 1",
         )?;
+        let affordable = !matches!(task.negatives, Count::Some(count) if count > MAX_NEGATIVES);
+        self.require("task.negatives", affordable, &format!("at most {MAX_NEGATIVES}, or \"all\""))?;
         self.require("task.snapshots", (1..=4096).contains(&task.snapshots), "from 1 to 4096")?;
         self.require("task.folds", task.folds.is_none_or(|n| (2..=1000).contains(&n)), "from 2 to 1000")?;
         let fold_exists = task.fold.is_none_or(|fold| (1..=task.folds.unwrap_or(0)).contains(&fold));
@@ -147,12 +150,15 @@ impl Config {
         self.require("train.patience", train.patience > 0, "1 or more")?;
         let sound = train.fanout.iter().all(|n| matches!(n, -1 | 1..=0x7fff_ffff));
         self.require("train.fanout", sound, "a list of positive numbers, with -1 for all neighbours")?;
+        let drops_layers =
+            self.gives("train.fanout") && train.fanout.is_empty() && !self.gives("model.layers");
+        self.require("train.fanout", !drops_layers, "a list with a number per layer")?;
         let (hops, layers) = (train.fanout.len(), self.model.layers);
         if self.gives("train.fanout") && self.gives("model.layers") && hops != layers {
             return Err(self
                 .error(
                     "train.fanout",
-                    format!("`train.fanout` has {hops} numbers, but `model.layers` is {layers}"),
+                    format!("`train.fanout` is a list of {hops}, but `model.layers` is {layers}"),
                 )
                 .hint("give one number per layer, nearest hop first"));
         }

@@ -100,6 +100,8 @@ impl Problem {
         };
         config.fill_defaults(&shape)?;
         origin.iter().try_for_each(|origin| origin.outline.impose(&mut config, &shape))?;
+        let mixes_input = config.model.residual == crate::config::Residual::Input;
+        config.retire("model.input_share", !mixes_input, "unless `residual` is \"input\"")?;
         choose_metric(&mut config, truth.as_ref())?;
 
         let (seen, times) = (std::mem::take(&mut examples.seen), examples.timeline.as_ref());

@@ -43,7 +43,7 @@ fn slips_are_placed_and_put_right() {
     ");
     assert_snapshot!(refusal(&project, "layers = 2", "layers = -2"), @"
     exit 2
-    error: wrong.toml:16: `model.layers`: invalid value: integer `-2`, expected a whole number
+    error: wrong.toml:16: `model.layers`: invalid value: integer `-2`, expected a whole number from 0 up
     hint: docs/config.md gives every key with an example
     ");
     assert_snapshot!(refusal(&project, "lr = 0.02", "lr = nan"), @"
@@ -53,7 +53,7 @@ fn slips_are_placed_and_put_right() {
     ");
     assert_snapshot!(refusal(&project, "lr = 0.02", "fanout = [5]"), @"
     exit 2
-    error: wrong.toml:23: `train.fanout` has 1 numbers, but `model.layers` is 2
+    error: wrong.toml:23: `train.fanout` is a list of 1, but `model.layers` is 2
     hint: give one number per layer, nearest hop first
     ");
     assert_snapshot!(refusal(&project, "valid = 0.2", "metric = 'hits@5'"), @"
@@ -76,6 +76,11 @@ fn slips_are_placed_and_put_right() {
     error: --set train.rl: unknown key `train.rl`
     hint: choose from `epochs`, `max_steps`, `batch_size`, `fanout`, `lr`, `weight_decay`, `l2`, `lr_decay`, `patience`, `checkpoint_every`, `evaluate`
     ");
+    assert_snapshot!(refusal(&project, "negatives = 5", "negatives = 100_000"), @r#"
+    exit 2
+    error: wrong.toml:12: `task.negatives` is out of range
+    hint: it must be at most 65536, or "all"
+    "#);
     assert_snapshot!(project.gnn("train job.toml --set train.lr"), @"
     exit 2
     error: --set train.lr: it has no `=`
@@ -106,6 +111,11 @@ fn a_setting_without_effect_is_refused() {
     error: wrong.toml:13: `task.valid` has no effect when the data gives the split
     hint: remove it
     ");
+    assert_snapshot!(refusal(&project, "dropout", "input_share"), @r#"
+    exit 2
+    error: wrong.toml:19: `model.input_share` has no effect unless `residual` is "input"
+    hint: remove it
+    "#);
     let project = planted("node", "classify");
     assert_snapshot!(refusal(&project, "valid = 0.2", "positive = 'red'"), @"
     exit 2
