@@ -142,6 +142,16 @@ impl Examples {
             });
         }
         past.iter().for_each(|past| examples.leave_out(past, task.test > 0.0));
+        for (split, share) in [(Split::Valid, task.valid), (Split::Test, task.test)] {
+            if share > 0.0 && !rows.open.is_empty() && examples.of(split).is_empty() {
+                let why = if split_by == SplitBy::Random {
+                    "examples (in each class or relation)"
+                } else {
+                    "different times"
+                };
+                tracing::warn!("the {} split is empty, as there are too few {why}", split.name());
+            }
+        }
         if examples.of(Split::Train).is_empty() {
             return Err(config
                 .error("task", "there is no example to train on")

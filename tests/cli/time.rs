@@ -110,6 +110,16 @@ fn the_latest_examples_are_held_out_overall_or_per_source() {
 }
 
 #[test]
+fn times_that_cannot_be_split_are_pointed_out() {
+    let project = tagged("link", 0.0);
+    project.edit("events.csv", |_, cells| cells[2] = "2020".into());
+    insta::assert_snapshot!(project.gnn("train job.toml -q --set train.epochs=1").ok().stderr, @"
+    warning: the valid split is empty, as there are too few different times
+    warning: the test split is empty, as there are too few different times
+    ");
+}
+
+#[test]
 fn a_mirror_image_is_held_out_with_its_edge_per_source_too() {
     let (project, pairs) = (Project::new(), Dice::new(11).pairs(60, 600, 1));
     let rows = pairs
