@@ -5,9 +5,12 @@ use gnn::data::Split;
 use crate::harness::Project;
 use crate::planted::*;
 
-/// Each is tried on every listing, laid over [`LINK`] and [`MODEL`].
-const MODELS: &[&str] =
-    &["", "model.layer=gcn model.root=loop task.decoder=dot task.loss=softmax train.fanout=[8,8]"];
+/// Each is tried on every listing. The first is the default model, whatever that is.
+const MODELS: &[&str] = &[
+    "",
+    "model.layer=gat task.decoder=distmult task.loss=bce task.negatives=5 model.hidden=16",
+    "model.layer=gcn task.decoder=dot task.loss=softmax task.negatives=5 model.hidden=16 model.root=loop train.fanout=[8,8]",
+];
 
 /// The ways in which people list one graph.
 const LISTINGS: &[(&str, &str)] = &[
@@ -28,7 +31,10 @@ fn listed(tables: &str, communities: u32) -> Project {
         .write("once.csv", edge_table(&pairs))
         .write("again.csv", edge_table(&pairs[..1500]))
         .write("mirror.csv", edge_table(&mirror))
-        .write("job.toml", format!("nodes.n = {{}}\n{tables}{LINK}valid = 0\ntest = 0.3\n{target}{MODEL}"));
+        .write(
+            "job.toml",
+            format!("nodes.n = {{}}\n{tables}\n[task]\nkind = 'link'\nvalid = 0\ntest = 0.3\n{target}"),
+        );
     project
 }
 
@@ -39,7 +45,10 @@ fn for_each_run(communities: u32, check: impl Fn(&str, &serde_json::Value)) {
         for (run, model) in MODELS.iter().enumerate() {
             check(
                 &format!("{name}; {model}"),
-                &project.fit(&run.to_string(), &format!("train.batch_size=256 {model}")),
+                &project.fit(
+                    &run.to_string(),
+                    &format!("train.batch_size=256 train.epochs=8 train.lr=0.02 {model}"),
+                ),
             );
         }
     }
