@@ -76,7 +76,7 @@ impl Watcher for Progress {
     }
 
     fn ended(&mut self) {
-        self.first = None;
+        (self.first, self.logged) = (None, Instant::now());
         self.bar.take().inspect(|bar| bar.finish_and_clear());
     }
 }

@@ -188,6 +188,7 @@ impl<'a> Trainer<'a> {
 
     pub fn checkpoint(&mut self, run: &Run) -> Result<()> {
         self.settle()?;
+        let start = Instant::now();
         let (weights, optimizer) = (
             self.finite(self.model.weights.download()?)?,
             self.finite(self.optimizer.download(&self.model.weights)?)?,
@@ -195,7 +196,9 @@ impl<'a> Trainer<'a> {
         let earlier_best =
             self.best.as_ref().filter(|_| self.state.best.is_some_and(|best| best.step != self.state.step));
         run.save_last(&self.state, &weights, optimizer, earlier_best)?;
-        self.save_best(run, Some(&weights))
+        self.save_best(run, Some(&weights))?;
+        tracing::debug!("wrote a checkpoint in {:.2} ms", 1e3 * start.elapsed().as_secs_f64());
+        Ok(())
     }
 
     /// Writes the best weights, unless they are there. If none were validated, `current` counts.
