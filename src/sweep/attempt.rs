@@ -33,7 +33,14 @@ pub fn train(
     ops::release();
     let (status, steps, curve) =
         (status?, trainer.state.step, Curve::new(&trainer.state.rows, problem.metric()));
-    let metrics = trainer.into_best()?.evaluate(split, Depth::Overall)?.metrics;
+    let metrics = match split {
+        Split::Test => trainer.into_best()?.evaluate(split, Depth::Overall)?.metrics,
+        // The figures between epochs, since a final ranking of links leaves the test edges out, and so sees them.
+        _ => {
+            let best = trainer.state.rows.iter().find(|row| row.step == trainer.best_step());
+            best.map(|row| row.valid.clone()).unwrap_or_default()
+        }
+    };
     Ok(Record { status, steps, metrics, curve, note: String::new() })
 }
 
