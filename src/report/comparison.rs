@@ -33,7 +33,7 @@ pub fn comparison(subjects: &[Subject]) -> String {
         (cards([Some(settings(subjects))]))
         (cards([results("Test results", subjects, leader, |summary| &summary.test)]))
         (cards([results("Validation results", subjects, leader, |summary| &summary.valid)]))
-        (curves(&series, metric))
+        (curves(&series, &subjects[0]))
         @for part in 0..3 { (cards([breakdown(subjects, part)])) }
         (cards([Some(costs(subjects))]))
     };

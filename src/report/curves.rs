@@ -3,6 +3,8 @@
 use maud::{Markup, html};
 
 use super::html::{card, cards, colour, figure, legend};
+use super::subject::Subject;
+use crate::config::TaskKind;
 use crate::run::Row;
 use crate::task::is_better;
 use crate::text::printable;
@@ -21,10 +23,21 @@ pub struct Series<'a> {
     pub rows: &'a [Row],
 }
 
-pub fn curves(series: &[Series], metric: &str) -> Markup {
+/// With the metric of `subject`.
+pub fn curves(series: &[Series], subject: &Subject) -> Markup {
+    let metric = subject.metric();
     let loss = chart("Training loss", series, |row| Some(row.loss), None);
-    let score = |row: &Row| row.valid.get(metric).copied();
-    cards([loss, chart(&format!("Validation {}", printable(metric)), series, score, Some(metric))])
+    let title = format!("Validation {}", printable(metric));
+    let valid = chart(&title, series, |row| row.valid.get(metric).copied(), Some(metric));
+    let note = html! {
+        @if subject.config.task.kind == TaskKind::Link {
+            p { small { "It can lie below the final figure, as it counts the test edges as unknown." } }
+        }
+    };
+    cards([
+        loss.map(|chart| card("Training loss", chart)),
+        valid.map(|chart| card(&title, html! { (chart) (note) })),
+    ])
 }
 
 /// With a `metric`, each line's best point is marked.
@@ -69,7 +82,7 @@ fn chart(
         }
         @if names.len() > 1 { (legend(names)) }
     };
-    Some(card(title, body))
+    Some(body)
 }
 
 /// An axis that ends on round numbers.

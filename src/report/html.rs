@@ -103,7 +103,7 @@ pub fn metrics_table(title: &str, main: &str, lines: &[Line]) -> Markup {
                 th { (line.name) }
                 @if has_counts { td { (line.examples.map(count).unwrap_or_default()) } }
                 @for (at, &name) in names.iter().enumerate() {
-                    @let bar = (at == 0).then(|| format!("--share:{:.0}%", 100.0 * first(line).max(0.0) / longest));
+                    @let bar = (at == 0).then(|| format!("--share:{:.3}", first(line).max(0.0) / longest));
                     td class=[bar.as_ref().map(|_| "bar")] style=[bar] { (figure(line.metrics.get(name))) }
                 }
             } } }

@@ -25,7 +25,7 @@ use crate::train::folds_of;
 const MOST_POINTS: usize = 1200;
 /// With fewer held-out examples than this, training examples fill the map up.
 const FEW_POINTS: usize = 200;
-const HEIGHT: f32 = 420.0;
+const HEIGHT: f32 = 380.0;
 const MARGIN: f32 = 8.0;
 
 pub struct Map {
@@ -74,12 +74,13 @@ impl Map {
         })
     }
 
-    pub(super) fn draw(&self) -> Markup {
+    /// A wide map has the page's whole width, and any other half of it.
+    pub(super) fn draw(&self, is_wide: bool) -> Markup {
         let ends = |axis: usize| {
             let all = self.places.iter().map(|place| place[axis]);
             (all.clone().fold(f32::MAX, f32::min), all.fold(f32::MIN, f32::max))
         };
-        let size = [1.6 * HEIGHT, HEIGHT];
+        let size = [if is_wide { 1100.0 } else { 520.0 }, HEIGHT];
         // t-SNE keeps no distances, so each axis may be stretched to fit.
         let place = |axis: usize, (low, high): (f32, f32), at: usize| {
             let share = if high > low { (self.places[at][axis] - low) / (high - low) } else { 0.5 };

@@ -23,14 +23,15 @@ pub fn single(subject: &Subject, map: &Result<Map>) -> String {
         .enumerate()
         .map(|(at, rows)| Series { name: name(at), colour: at, rows })
         .collect();
+    let confusion = evaluation.and_then(confusion);
     let map = match map {
-        Ok(map) => map.draw(),
+        Ok(map) => map.draw(confusion.is_none()),
         Err(error) => {
             html! { p { "There is no map: " (text(&error.to_string().replace("\nhint: ", "; "))) "." } }
         }
     };
     let (map, parts) = (card("Map of the embeddings", map), evaluation.map(breakdowns));
-    let mut parts = parts.into_iter().flatten().filter(|(_, slices)| slices.len() > 1).map(|(by, slices)| {
+    let parts = parts.into_iter().flatten().filter(|(_, slices)| slices.len() > 1).map(|(by, slices)| {
         let lines = slices.iter().map(|(name, slice)| Line { examples: Some(slice.examples), ..Line::new(name, &slice.metrics) });
         let main = if by == "class" && config.task.objective != Some(Objective::Regress) { "f1" } else { subject.metric() };
         let table = metrics_table(by, main, &lines.collect::<Vec<_>>());
@@ -50,9 +51,9 @@ pub fn single(subject: &Subject, map: &Result<Map>) -> String {
             None => p.notice { "This run is unfinished, so it has no test results yet. The curves show how far it has come." },
         }
         (cards([summary.map(|summary| results(summary, evaluation))]))
-        (curves(&series, subject.metric()))
-        (cards([Some(map), evaluation.and_then(confusion)]))
-        @for part in &mut parts { (cards([Some(part)])) }
+        (curves(&series, subject))
+        (cards([Some(map), confusion]))
+        @for part in parts { (cards([Some(part)])) }
         (cards([summary.and_then(folds)]))
         (cards([Some(settings(subject))]))
         (cards([Some(provenance(subject))]))
@@ -69,9 +70,7 @@ fn tiles(summary: &Summary) -> Markup {
         Some(folds) => [&folds.test_std, &folds.valid_std]
             .map(|spread| format!("± {} over the folds", figure(spread.get(metric))))
             .into(),
-        None => {
-            ("scored when training was over".into(), format!("best at step {}", count(summary.best_step)))
-        }
+        None => ("scored after training".into(), format!("best at step {}", count(summary.best_step))),
     };
     let ending = if summary.stopped_early && summary.folds.is_none() { ", stopped early" } else { "" };
     html! {

@@ -11,7 +11,7 @@ const ITERATIONS: usize = 300;
 /// For the first iterations, attraction is this many times stronger, so that clusters gather.
 const EXAGGERATION: (usize, f32) = (80, 12.0);
 /// Partial sums side by side, which the compiler turns into vector code.
-const LANES: usize = 8;
+const LANES: usize = 64;
 
 /// A place in the plane for each row of `vectors`, which are finite.
 pub fn project(vectors: &[f32], width: usize, key: Key) -> Vec<[f32; 2]> {
@@ -47,16 +47,15 @@ pub fn project(vectors: &[f32], width: usize, key: Key) -> Vec<[f32; 2]> {
 /// The push on point `at` along each axis, and its share of what the pushes are divided by.
 fn repulsion(xs: &[f32], ys: &[f32], at: usize) -> [f32; 3] {
     let (own_x, own_y, mut sums) = (xs[at], ys[at], [[0.0; LANES]; 3]);
-    let mut add = |lane: usize, x: f32, y: f32| {
-        let (dx, dy) = (own_x - x, own_y - y);
-        let closeness = 1.0 / (1.0 + dx * dx + dy * dy);
-        sums[0][lane] += closeness * closeness * dx;
-        sums[1][lane] += closeness * closeness * dy;
-        sums[2][lane] += closeness;
-    };
-    let ((xs, x_rest), (ys, y_rest)) = (xs.as_chunks::<LANES>(), ys.as_chunks::<LANES>());
-    xs.iter().zip(ys).for_each(|(xs, ys)| (0..LANES).for_each(|lane| add(lane, xs[lane], ys[lane])));
-    x_rest.iter().zip(y_rest).for_each(|(&x, &y)| add(0, x, y));
+    for (xs, ys) in xs.chunks(LANES).zip(ys.chunks(LANES)) {
+        for (lane, (x, y)) in xs.iter().zip(ys).enumerate() {
+            let (dx, dy) = (own_x - x, own_y - y);
+            let closeness = 1.0 / (1.0 + dx * dx + dy * dy);
+            sums[0][lane] += closeness * closeness * dx;
+            sums[1][lane] += closeness * closeness * dy;
+            sums[2][lane] += closeness;
+        }
+    }
     let [x, y, total] = sums.map(|lanes| lanes.iter().sum::<f32>());
     [x, y, total - 1.0]
 }
@@ -69,8 +68,12 @@ fn attractions(vectors: &[f32], width: usize) -> Vec<Vec<(usize, f32)>> {
         let distance = |other: &[f32]| own.iter().zip(other).map(|(a, b)| (a - b) * (a - b)).sum::<f32>();
         let mut near: Vec<_> = vectors.chunks_exact(width).map(distance).enumerate().collect();
         near.remove(at);
-        near.sort_by(|a, b| a.1.total_cmp(&b.1));
-        near.truncate(3 * perplexity as usize);
+        let (most, order) = (3 * perplexity as usize, |a: &(_, f32), b: &(_, f32)| a.1.total_cmp(&b.1));
+        if near.len() > most {
+            near.select_nth_unstable_by(most, order);
+        }
+        near.truncate(most);
+        near.sort_by(order);
         weigh(&near, perplexity)
     };
     let own: Vec<_> = vectors.par_chunks_exact(width).enumerate().map(neighbours).collect();
@@ -88,10 +91,9 @@ fn attractions(vectors: &[f32], width: usize) -> Vec<Vec<(usize, f32)>> {
 fn weigh(near: &[(usize, f32)], perplexity: f32) -> Vec<(usize, f32)> {
     let [Some(&(_, least)), Some(&(_, most))] = [near.first(), near.last()] else { return Vec::new() };
     let shares = |log_sharpness: f32| {
-        let power = |&(_, distance): &(_, f32)| {
-            (-log_sharpness.exp() * (distance - least) / (most - least).max(1e-20)).exp()
-        };
-        let powers: Vec<_> = near.iter().map(power).collect();
+        let sharpness = log_sharpness.exp() / (most - least).max(1e-20);
+        let powers: Vec<_> =
+            near.iter().map(|(_, distance)| (sharpness * (least - distance)).exp()).collect();
         let total: f32 = powers.iter().sum();
         powers.into_iter().map(move |power| power / total)
     };
