@@ -22,6 +22,8 @@ pub mod task;
 
 pub mod run;
 
+pub mod serve;
+
 pub mod train;
 
 pub mod report;

@@ -3,15 +3,21 @@
 mod check;
 mod completions;
 mod doctor;
+mod embed;
 mod eval;
+mod explain;
+mod export;
 mod init;
 mod log;
 mod options;
 mod output;
+mod picture;
+mod predict;
 mod progress;
 mod report;
 mod results;
 mod resume;
+mod rows;
 mod sweep;
 mod train;
 
@@ -39,6 +45,10 @@ enum Command {
     Train(train::Args),
     Resume(resume::Args),
     Eval(eval::Args),
+    Predict(predict::Args),
+    Embed(embed::Args),
+    Explain(explain::Args),
+    Export(export::Args),
     Report(report::Args),
     Sweep(sweep::Args),
     Doctor(doctor::Args),
@@ -71,6 +81,10 @@ fn run(command: Command, global: &Global) -> Result<()> {
         Command::Train(args) => train::run(args, global),
         Command::Resume(args) => resume::run(args, global),
         Command::Eval(args) => eval::run(args, global),
+        Command::Predict(args) => predict::run(args, global),
+        Command::Embed(args) => embed::run(args, global),
+        Command::Explain(args) => explain::run(args, global),
+        Command::Export(args) => export::run(args, global),
         Command::Report(args) => report::run(args, global),
         Command::Sweep(args) => sweep::run(args, global),
         Command::Doctor(args) => doctor::run(args, global),

@@ -1,12 +1,13 @@
 //! The options that several commands share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::config::{Config, Device};
 use crate::error::{Error, Result};
 use crate::ops::{self, Backend};
 use crate::run::Run;
+use crate::serve::Trained;
 use crate::task::Learned;
 
 #[derive(clap::Args)]
@@ -40,6 +41,35 @@ impl Setup {
     /// `--device` is not written to a run's config, so that the run can move to another machine.
     pub fn backend(&self, config: &Config) -> Result<Rc<dyn Backend>> {
         ops::device::open(self.device.unwrap_or(config.device))
+    }
+}
+
+/// A trained model, and the tables to use it on.
+#[derive(clap::Args)]
+pub struct Serving {
+    /// A run's folder or an exported model [default: the newest under runs/]
+    pub run: Option<PathBuf>,
+    /// Use the tables of this config in place of the model's own
+    #[arg(long, value_name = "CONFIG")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+impl Serving {
+    pub fn folder(&self) -> Result<PathBuf> {
+        self.run.clone().map_or_else(|| Ok(find_run(None)?.folder), Ok)
+    }
+
+    /// `calibrated` is for the commands that need probabilities.
+    pub fn open(&self, calibrated: bool) -> Result<(Trained, Rc<dyn Backend>)> {
+        let overrides = &self.setup.overrides[..];
+        let mut trained = Trained::open(&self.folder()?, self.data.as_deref(), overrides)?;
+        let ops = self.setup.backend(&trained.config)?;
+        if calibrated {
+            trained.calibrate(&ops, if self.data.is_none() { overrides } else { &[] });
+        }
+        Ok((trained, ops))
     }
 }
 

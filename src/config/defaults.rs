@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::*;
 
 /// What the defaults may know about the data.
+#[derive(Default)]
 pub struct Shape {
     pub nodes: usize,
     pub edges: usize,

@@ -62,6 +62,15 @@ impl Outline {
         }
     }
 
+    /// The positions of the relations to predict or label, or of the one node type to label.
+    pub fn targets(&self, kind: TaskKind) -> Vec<usize> {
+        let position = |name: &String| match kind {
+            TaskKind::Node => self.schema.nodes.get_index_of(name),
+            _ => self.schema.relations.get_index_of(name),
+        };
+        self.schema.target.iter().filter_map(position).collect()
+    }
+
     /// Gives a filled `config` this model's shape wherever the user left that open. Defaults follow the
     /// size of the data, so on a graph that has grown they could choose a model that these weights do not fit.
     pub(super) fn impose(&self, config: &mut Config, shape: &Shape) -> Result<()> {

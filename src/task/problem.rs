@@ -61,12 +61,7 @@ impl Problem {
     /// relation `r` from `known[r]` on carry none, as they are questions.
     pub fn serving(config: Config, data: Dataset, outline: &Outline, known: &[usize]) -> Result<Self> {
         let edges = Edges::new(&data)?;
-        let schema = &outline.schema;
-        let position = |name: &String| match config.task.kind {
-            TaskKind::Node => schema.nodes.get_index_of(name),
-            _ => schema.relations.get_index_of(name),
-        };
-        let targets: Vec<_> = schema.target.iter().filter_map(position).collect();
+        let targets = outline.targets(config.task.kind);
         let mut truth = Truth::read(&config, &data, &edges, &targets)?;
         truth.iter_mut().zip(&outline.priors).for_each(|(truth, priors)| truth.priors = priors.clone());
         let seen = known.iter().enumerate().flat_map(|(relation, &rows)| {

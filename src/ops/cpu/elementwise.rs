@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, exp, row, vectorized};
-use super::work::{Share, GRAIN, Partials, contribute, for_rows, pieces, rows_of};
+use super::work::{GRAIN, Partials, Share, contribute, for_rows, pieces, rows_of};
 use crate::config::Activation;
 use crate::ops::{NORM_EPSILON, Tape, Tensor, Var, host};
 use crate::random::Dropout;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::gemm::{Output, Packed, RowSet, Start, TILE, View, product, product_over_rows};
 use super::simd::{Isa, axpy, dot, prefetch_row, row, row_mut, vectorized};
-use super::work::{Share, GRAIN, Partials, Piece, pieces, rows_of, slot};
+use super::work::{GRAIN, Partials, Piece, Share, pieces, rows_of, slot};
 use crate::graph::span;
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::simd::{Isa, axpy, prefetch_row, row, row_mut, vectorized};
-use super::work::{add, contribute, for_owners, sample_of, for_rows, slot};
+use super::work::{add, contribute, for_owners, for_rows, sample_of, slot};
 use crate::config::Pool;
 use crate::graph::carve;
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};

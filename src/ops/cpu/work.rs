@@ -33,7 +33,13 @@ pub fn for_rows(values: &mut [f32], cols: usize, task: impl Fn(usize, &mut [f32]
 /// Calls `task(rows, their values)` on a run of rows per thread. It is for scatters, where each task
 /// looks through all the items for its own, so that the cut changes no order. The runs get about equal
 /// shares of `sample`, which holds the rows of some of the items.
-pub fn for_owners(values: &mut [f32], cols: usize, work: usize, mut sample: Vec<u32>, task: impl Fn(Range<u32>, &mut [f32]) + Sync) {
+pub fn for_owners(
+    values: &mut [f32],
+    cols: usize,
+    work: usize,
+    mut sample: Vec<u32>,
+    task: impl Fn(Range<u32>, &mut [f32]) + Sync,
+) {
     let tasks = (work / GRAIN).clamp(1, rayon::current_num_threads());
     sample.sort_unstable();
     let inner = (1..tasks).filter_map(|at| sample.get(at * sample.len() / tasks).copied());

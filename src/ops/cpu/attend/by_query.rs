@@ -49,27 +49,34 @@ pub fn gradient(inputs: Inputs, slopes: &[f32]) -> Tensor {
     let (block, heads) = (inputs.block, inputs.heads);
     let cols = if inputs.kind == Kind::Additive { heads } else { inputs.width() };
     let (outgoing, mut totals) = (block.outgoing(), host::dirty(block.segment_query.len(), cols));
-    for_owners(totals.host_mut(), cols, outgoing.items.len() * cols, sample_of(&outgoing.items).map(|edge| edge.query).collect(), |own, totals| {
-        totals.fill(0.0);
-        let (mut picked, mut scratch) = ([0; 512], vec![0.0; cols]);
-        let is_relevant = |&relation: &usize| {
-            block.queries.offsets[relation] < own.end && own.start < block.queries.offsets[relation + 1]
-        };
-        for relation in (0..block.sources.count()).filter(is_relevant) {
-            let sources = span(&block.sources.offsets, relation);
-            let edges = outgoing.offsets[sources.start] as usize..outgoing.offsets[sources.end] as usize;
-            for first in edges.clone().step_by(picked.len()) {
-                // Picked without a branch, since whose an edge is can't be predicted.
-                let mut count = 0;
-                for at in first..edges.end.min(first + picked.len()) {
-                    picked[count] = at;
-                    count += usize::from(outgoing.items[at].query.wrapping_sub(own.start) < own.len() as u32);
+    for_owners(
+        totals.host_mut(),
+        cols,
+        outgoing.items.len() * cols,
+        sample_of(&outgoing.items).map(|edge| edge.query).collect(),
+        |own, totals| {
+            totals.fill(0.0);
+            let (mut picked, mut scratch) = ([0; 512], vec![0.0; cols]);
+            let is_relevant = |&relation: &usize| {
+                block.queries.offsets[relation] < own.end && own.start < block.queries.offsets[relation + 1]
+            };
+            for relation in (0..block.sources.count()).filter(is_relevant) {
+                let sources = span(&block.sources.offsets, relation);
+                let edges = outgoing.offsets[sources.start] as usize..outgoing.offsets[sources.end] as usize;
+                for first in edges.clone().step_by(picked.len()) {
+                    // Picked without a branch, since whose an edge is can't be predicted.
+                    let mut count = 0;
+                    for at in first..edges.end.min(first + picked.len()) {
+                        picked[count] = at;
+                        count +=
+                            usize::from(outgoing.items[at].query.wrapping_sub(own.start) < own.len() as u32);
+                    }
+                    let run = Run { edges: &picked[..count], relation, first_query: own.start, slopes };
+                    specialized!(inputs, |simd| run.add_to(simd, inputs, totals, &mut scratch));
                 }
-                let run = Run { edges: &picked[..count], relation, first_query: own.start, slopes };
-                specialized!(inputs, |simd| run.add_to(simd, inputs, totals, &mut scratch));
             }
-        }
-    });
+        },
+    );
     totals
 }
 

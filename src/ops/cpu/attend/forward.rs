@@ -9,7 +9,7 @@ use super::{AHEAD, Inputs, Kind, leaky, specialized};
 use crate::graph::carve;
 use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, prefetch, prefetch_row, row, row_mut, vectorized};
-use crate::ops::cpu::work::{Share, GRAIN, add, cut, pieces, rows_of};
+use crate::ops::cpu::work::{GRAIN, Share, add, cut, pieces, rows_of};
 use crate::ops::{LEAK, Tensor, host};
 
 /// The values of the source rows that are weighed at a time, and still cached when they are summed.

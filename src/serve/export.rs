@@ -1,0 +1,99 @@
+//! An exported model: one sealed folder that needs neither its run nor the user's tables.
+//!
+//! Invariant: no path in an export is ever followed. Its config names files only to say what they were.
+
+use std::fs;
+use std::path::Path;
+
+use super::{Trained, card, tables};
+use crate::config::{Config, Device, Shape, TaskKind};
+use crate::data::Dataset;
+use crate::error::{Error, IoContext, Result};
+use crate::run::sealed::{Draft, Sealed};
+use crate::run::{Summary, files, name_of};
+use crate::task::Learned;
+use crate::task::labelled::Calibration;
+
+const CONFIG: &str = "config.toml";
+const CALIBRATION: &str = "calibration.json";
+const SUMMARY: &str = "summary.json";
+const METRICS: &str = "metrics.csv";
+const CARD: &str = "README.md";
+
+impl Trained {
+    /// Refuses a place that holds anything.
+    pub fn check_vacant(folder: &Path) -> Result<()> {
+        let is_empty = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        if folder.symlink_metadata().is_ok() && !is_empty {
+            return Err(Error::input("this is taken, and an export overwrites nothing")
+                .in_file(folder)
+                .hint("name a new or empty folder with --out"));
+        }
+        Ok(())
+    }
+
+    /// The folder appears whole or not at all.
+    pub fn export(&self, folder: &Path) -> Result<()> {
+        let folder = &folder.canonicalize().or_else(|_| std::path::absolute(folder)).writing(folder)?;
+        let parent = folder.parent().unwrap_or(folder);
+        fs::create_dir_all(parent).writing(parent)?;
+        let scratch = tempfile::Builder::new().prefix(".export-").tempdir_in(parent).writing(parent)?;
+        let place = scratch.path().join("model");
+        let mut draft = Draft::new(&place)?;
+
+        let config = self.portable_config();
+        draft.add(CONFIG, config.as_bytes())?;
+        self.learned.write(&mut draft)?;
+        tables::write(&mut draft, &self.data, &self.learned.outline, self.has_other_data)?;
+        self.calibration.iter().try_for_each(|own| draft.add(CALIBRATION, &files::to_json(own)))?;
+        let [summary, metrics] = [SUMMARY, METRICS].map(|name| self.folder.join(name));
+        let summary: Option<Summary> = summary.exists().then(|| files::read_json(&summary)).transpose()?;
+        summary.iter().try_for_each(|summary| draft.add(SUMMARY, &files::to_json(summary)))?;
+        if metrics.exists() {
+            draft.add(METRICS, &fs::read(&metrics).reading(&metrics)?)?;
+        }
+        draft.add(CARD, card::write(self, &name_of(folder), &config, summary.as_ref()).as_bytes())?;
+        draft.seal(&scratch.path().join("old"))?;
+        // A folder that has gained an entry meanwhile makes the rename fail.
+        files::rename(&place, folder)
+    }
+
+    /// With bare file names, and for whatever device there is.
+    fn portable_config(&self) -> String {
+        let mut config = self.config.clone();
+        (config.device, config.from) = (Device::Auto, None);
+        config.paths_mut().into_iter().for_each(|path| *path = self.folder.join(name_of(path)));
+        config.to_table(&self.folder).to_string()
+    }
+}
+
+pub fn read(folder: &Path, with_tables: bool) -> Result<Trained> {
+    let sealed = Sealed::open_foreign(folder)?;
+    let learned = Learned::read(&sealed)?;
+    let mut config =
+        Config::parse(&folder.join(CONFIG), &String::from_utf8_lossy(&sealed.read(CONFIG)?), &[])?;
+    // Every key is there already. This is for the checks on how they fit together.
+    config.fill_defaults(&Shape::default())?;
+
+    let (outline, kind) = (&learned.outline, config.task.kind);
+    let (targets, outputs) =
+        (outline.targets(kind), outline.schema.labels.as_ref().map(|labels| labels.names.len()));
+    let has_targets = match kind {
+        TaskKind::Graph => targets.is_empty(),
+        TaskKind::Node => targets.len() == 1,
+        TaskKind::Link | TaskKind::Edge => !targets.is_empty() && targets.is_sorted_by(|a, b| a < b),
+    };
+    if !has_targets || outputs.is_some() == (kind == TaskKind::Link) {
+        return Err(sealed.unsound(CONFIG, format!("the model is not one of a {kind} task")));
+    }
+    let calibration: Option<Calibration> =
+        sealed.has(CALIBRATION).then(|| sealed.json(CALIBRATION)).transpose()?;
+    if calibration.as_ref().is_some_and(|own| Some(own.biases.len()) != outputs || own.temperature <= 0.0) {
+        return Err(sealed.unsound(CALIBRATION, "it does not fit the model's outputs".into()));
+    }
+    let (data, has_other_data) = match with_tables {
+        true => tables::read(&sealed, outline, kind == TaskKind::Graph)?,
+        false => (Dataset::default(), true),
+    };
+    Ok(Trained { folder: folder.into(), config, data, learned, calibration, has_other_data })
+}
