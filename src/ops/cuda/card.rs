@@ -11,7 +11,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags};
 use cudarc::driver::{DriverError, result};
 use foldhash::HashMap;
 
-use super::memory::{Spares, Staging};
+use super::memory::Spares;
+use super::pinned::Staging;
 use super::survey::{CardInfo, Version, explain};
 use crate::error::Result;
 

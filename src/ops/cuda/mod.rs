@@ -13,6 +13,7 @@ mod launch;
 mod linear;
 mod lists;
 mod memory;
+mod pinned;
 mod pointwise;
 mod rank;
 mod rows;
