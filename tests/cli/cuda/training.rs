@@ -102,6 +102,38 @@ fn a_run_moves_between_devices() {
     assert_metrics_close(&on_card["metrics"], &project.json("home/summary.json")["test"]);
 }
 
+#[test]
+fn a_trained_model_serves_alike_on_the_card() {
+    let project = shop();
+    for task in ["link", "node", "edge", "graph"] {
+        project.gnn(&format!("train {task}.toml --device cpu --out {task} --set model.layer='gat'")).ok();
+    }
+    for line in [
+        "predict link --src u5 --top 3",
+        "predict link --src u5 --dst i3",
+        "predict node",
+        "predict edge",
+        "predict graph",
+        "embed link --output out.csv",
+        "embed graph --output out.csv",
+        "explain link --src u5 --dst i3 --top 1 --json",
+        "explain node --src u5 --top 1 --json",
+    ] {
+        let words = |device: &str| -> Vec<String> {
+            let printed = on(&project, V100, &[], &format!("{line} --device {device}")).ok().stdout;
+            let text = if line.ends_with(".csv") { project.text("out.csv") } else { printed };
+            text.split([',', ' ', '\n']).map(String::from).collect()
+        };
+        let (found, expected) = (words("cuda"), words("cpu"));
+        assert!(found.len() == expected.len() && found.len() > 7, "{line}");
+        for (a, b) in found.iter().zip(&expected) {
+            let near =
+                a.parse().ok().zip(b.parse().ok()).is_some_and(|(a, b): (f64, f64)| (a - b).abs() < 1e-3);
+            assert!(a == b || near, "{line}: {a} is not {b}");
+        }
+    }
+}
+
 const TRAIN: &str = "train link.toml --device cuda --set train.evaluate=false";
 
 /// The weights that a run ends with, and what it asked of the driver.
