@@ -6,6 +6,7 @@ use super::options::{Global, Serving};
 use super::output::print_json;
 use super::rows::{Cell, Format, Output, Rows, check_not_read, extension};
 use crate::error::Result;
+use crate::serve::Need;
 
 /// Write each node's or graph's vector
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub fn run(Args { serving, node_type, output }: Args, global: &Global) -> Result
     let is_matrix = extension(Some(&output)) == "npy";
     let table = if is_matrix { output.with_extension("ids.csv") } else { output.clone() };
     let format = Format::of(Some(&table), false, ".csv, .tsv, .json, .parquet or .npy")?;
-    let (trained, ops) = serving.open(false)?;
+    let (trained, ops) = serving.open(Need::Vectors)?;
     [&output, &table].into_iter().try_for_each(|path| check_not_read(path, &trained.config, &[]))?;
     let node_type = node_type.map(|name| trained.node_type(&name)).transpose()?;
     let (count, width) = trained.serve(ops, &[], |served| {

@@ -7,7 +7,7 @@ use super::output::{Table, print};
 use super::picture;
 use super::rows::{Output, extension, inert_json};
 use crate::error::{Error, Result};
-use crate::serve::{Asked, Explanation};
+use crate::serve::{Asked, Explanation, Need};
 use crate::text::printable;
 
 /// Show the edges that one prediction rests on
@@ -46,7 +46,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             .in_file(path)
             .hint("end its name with .svg; --json prints JSON"));
     }
-    let (trained, ops) = serving.open(true)?;
+    let (trained, ops) = serving.open(Need::Everything)?;
     let question =
         trained.question(&Asked { src: Some(src), dst, relation, node_type, ..Asked::default() })?;
     let found = trained
@@ -84,10 +84,12 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 /// The prediction, and what was done to explain it.
 fn headline(found: &Explanation) -> [String; 2] {
     let edge = found.edge.as_ref().map(|edge| format!("{} {} {}", edge.src, edge.relation, edge.dst));
-    let (subject, score) = (edge.or(found.id.clone()).unwrap_or_default(), found.score);
+    let kind = found.subjects.first().map_or("graph", |node| &node.node_type);
+    let (subject, score) =
+        (edge.or(found.id.as_ref().map(|id| format!("{kind} {id}"))).unwrap_or_default(), found.score);
     let (verdict, measure) = match (&found.label, found.probability) {
         (Some(label), Some(p)) => {
-            (format!("{label}, with probability {p:.4} (log-odds {score:.4})"), "log-odds fall")
+            (format!("label {label}, with probability {p:.4} (log-odds {score:.4})"), "log-odds fall")
         }
         (Some(label), None) => (format!("{label} {score:.4}"), "number falls"),
         (None, _) => (format!("score {score:.4}"), "score falls"),

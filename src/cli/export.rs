@@ -6,7 +6,7 @@ use super::options::{Global, Serving};
 use super::output::{print, print_json};
 use crate::error::Result;
 use crate::run::name_of;
-use crate::serve::Trained;
+use crate::serve::{Need, Trained};
 use crate::text::printable;
 
 const MODELS: &str = "models";
@@ -27,7 +27,8 @@ pub fn run(Args { mut serving, out }: Args, global: &Global) -> Result<()> {
     let out = out.unwrap_or_else(|| Path::new(MODELS).join(name_of(&source)));
     Trained::check_vacant(&out)?;
     serving.run = Some(source);
-    serving.open(true)?.0.export(&out)?;
+    let (trained, ops) = serving.open(Need::Everything)?;
+    trained.export(&out, ops)?;
     let out = out.to_string_lossy();
     if global.json { print_json(&serde_json::json!({"model": out})) } else { print(printable(&out)) }
 }

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::config::{Config, Device};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ops::{self, Backend};
 use crate::run::Run;
-use crate::serve::Trained;
-use crate::task::Learned;
+use crate::serve::{Need, Trained};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "General options")]
@@ -61,12 +60,11 @@ impl Serving {
         self.run.clone().map_or_else(|| Ok(find_run(None)?.folder), Ok)
     }
 
-    /// `calibrated` is for the commands that need probabilities.
-    pub fn open(&self, calibrated: bool) -> Result<(Trained, Rc<dyn Backend>)> {
+    pub fn open(&self, need: Need) -> Result<(Trained, Rc<dyn Backend>)> {
         let overrides = &self.setup.overrides[..];
-        let mut trained = Trained::open(&self.folder()?, self.data.as_deref(), overrides)?;
+        let mut trained = Trained::open(&self.folder()?, self.data.as_deref(), overrides, need)?;
         let ops = self.setup.backend(&trained.config)?;
-        if calibrated {
+        if need != Need::Vectors {
             trained.calibrate(&ops, if self.data.is_none() { overrides } else { &[] });
         }
         Ok((trained, ops))
@@ -78,10 +76,5 @@ pub fn find_run(folder: Option<&Path>) -> Result<Run> {
     let Some(folder) = folder else {
         return Run::newest().inspect(|run| tracing::info!("using the newest run, {}", run.folder.display()));
     };
-    if Learned::is_in(folder) {
-        return Err(Error::input("this is an exported model, which holds no split and no checkpoint")
-            .in_file(folder)
-            .hint("its README.md has its test results. Name the run instead, or train on with `gnn train CONFIG --from` this folder"));
-    }
     Run::open(folder)
 }

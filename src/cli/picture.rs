@@ -52,6 +52,15 @@ pub fn draw(found: &Explanation, headline: &[String; 2]) -> String {
         let bend = 36.0 * twins.div_ceil(2) as f64 * if (twins % 2 == 0) == (src < dst) { 1.0 } else { -1.0 };
         Curve::new(places[src], places[dst], bend)
     };
+    // A name goes on the side that its node's edges leave clearer.
+    let is_free_below = |at: usize| {
+        let own = listed.iter().chain(&asked).filter(|ends| ends.contains(&at) && ends[0] != ends[1]);
+        let slope = |ends: &[usize; 2]| {
+            let [dx, dy] = [0, 1].map(|axis| places[ends[0] + ends[1] - at][axis] - places[at][axis]);
+            dy / dx.hypot(dy)
+        };
+        own.map(slope).sum::<f64>() <= 0.0
+    };
     let height = LIST_TOP + LINE * (found.edges.len() as f64 + 2.5);
     let picture = html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(WIDTH) height=(height) viewBox={ "0 0 " (WIDTH) " " (height) }
@@ -75,12 +84,12 @@ pub fn draw(found: &Explanation, headline: &[String; 2]) -> String {
                         marker-end=[(!own.edge.undirected).then(|| format!("url({})", colour(own)))] {}
                 }
             }
-            @for (node, [x, y]) in nodes.iter().zip(&places) {
+            @for (at, (node, [x, y])) in nodes.iter().zip(&places).enumerate() {
                 @let is_subject = found.subjects.contains(node);
                 circle cx=(short(*x)) cy=(short(*y)) r=(RADIUS) stroke=(INK) fill=(if is_subject { INK } else { "white" }) {
                     title { (fit(&name(node), 400)) }
                 }
-                text x=(short(*x)) y=(short(y + RADIUS + 14.0)) text-anchor="middle" stroke="white" stroke-width="3"
+                text x=(short(*x)) y=(short(y + if is_free_below(at) { RADIUS + 14.0 } else { -RADIUS - 6.0 })) text-anchor="middle" stroke="white" stroke-width="3"
                     paint-order="stroke" font-weight=[is_subject.then_some("bold")] { (fit(&name(node), 28)) }
             }
             @for (at, own) in found.edges.iter().enumerate() { (badge(at, own, curve(at).at(0.5))) }

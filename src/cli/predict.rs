@@ -7,7 +7,7 @@ use super::rows::{Cell, Format, Rows, check_not_read};
 use crate::config::{Objective, TaskKind};
 use crate::error::{Error, Result};
 use crate::nn::End;
-use crate::serve::{Asked, Question, Served};
+use crate::serve::{Asked, Need, Question, Served};
 use crate::task::labelled::likeliest;
 use crate::task::link::Link;
 
@@ -58,7 +58,7 @@ enum Open {
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let Args { serving, src, dst, input, relation, node_type, end, top, output } = args;
     let format = Format::of(output.as_deref(), global.json, ".csv, .tsv, .json or .parquet")?;
-    let (trained, ops) = serving.open(true)?;
+    let (trained, ops) = serving.open(Need::Predictions)?;
     output.iter().try_for_each(|path| check_not_read(path, &trained.config, &[input.as_deref()]))?;
     let end = end.map(|end| if end == Open::Dst { End::Dst } else { End::Src });
     let question = trained.question(&Asked { src, dst, input, relation, node_type, end })?;

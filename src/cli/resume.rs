@@ -18,7 +18,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let run = Run::claim(&find_run(args.run.as_deref())?.folder)?;
+    let run = find_run(args.run.as_deref())?;
+    run.refuse_export()?;
+    let run = Run::claim(&run.folder)?;
     let (old, mut config) = (run.config(&[])?.train, run.config(&args.setup.overrides)?);
     run.check_settings(&config, RESUMABLE)?;
     // A new length replaces the old one, even if that was given by the other key.

@@ -135,6 +135,7 @@ impl Run {
 
     /// The best weights and their step.
     pub fn load_best(&self) -> Result<(u64, Arrays)> {
+        self.refuse_export()?;
         self.load_weights("best").or_else(|damage| match self.load_last()? {
             Some(Checkpoint { state, weights, best, .. }) => {
                 Ok((state.best_step(), best.filter(|_| !state.ends_best).unwrap_or(weights)))

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::sealed::Sealed;
 use super::{CONFIG, Run, files};
-use crate::config::Config;
+use crate::config::{Config, Shape};
 use crate::data::{Dataset, Schema};
 use crate::error::{Error, IoContext, Result};
+use crate::task::Learned;
 
 pub(super) const IDENTITY: &str = "data.json";
 
@@ -38,15 +40,45 @@ impl Run {
     }
 
     pub fn identity(&self) -> Result<Identity> {
+        if Learned::is_in(&self.folder) {
+            let fingerprints = self.summary()?.map(|summary| summary.fingerprints).unwrap_or_default();
+            return Ok(Identity { fingerprints, folder: self.folder.clone(), schema: Schema::default() });
+        }
         files::read_json(&self.folder.join(IDENTITY))
     }
 
     /// The run's config with these overrides. It finds the data whether that moved with the run or stayed.
     pub fn config(&self, overrides: &[String]) -> Result<Config> {
+        if Learned::is_in(&self.folder) {
+            return self.exported_config(overrides);
+        }
         let (first_folder, mut config) =
             (self.identity()?.folder, Config::load(&self.folder.join(CONFIG), overrides)?);
         config.find_moved_files(&self.folder, &first_folder);
         Ok(config)
+    }
+
+    /// Without its paths: an export may be a stranger's, and must lead to no file outside itself.
+    fn exported_config(&self, overrides: &[String]) -> Result<Config> {
+        let text = Sealed::open(&self.folder)?.read(CONFIG)?;
+        let mut config =
+            Config::parse(&self.folder.join(CONFIG), &String::from_utf8_lossy(&text), overrides)?;
+        // Every key is there already. This is for the checks on how they fit together.
+        config.fill_defaults(&Shape::default())?;
+        config.nodes.values_mut().for_each(|table| (table.file, table.matrix) = (None, None));
+        config.edges.values_mut().for_each(|table| table.file = None);
+        config.graphs.iter_mut().for_each(|table| table.file = None);
+        (config.data, config.from) = (None, None);
+        Ok(config)
+    }
+
+    pub fn refuse_export(&self) -> Result<()> {
+        if Learned::is_in(&self.folder) {
+            return Err(Error::input("this is an exported model, which has no held-out examples and no checkpoint")
+                .in_file(&self.folder)
+                .hint("its README.md has its results. Name its run instead, or train on from it with `gnn train CONFIG --from`"));
+        }
+        Ok(())
     }
 
     /// Refuses a config that differs from the run's, other than in its paths and the `free` keys.

@@ -134,9 +134,14 @@ impl Learned {
     }
 
     pub fn read(folder: &Sealed) -> Result<Self> {
-        let weights = folder.arrays(WEIGHTS)?;
+        Self::read_with(folder, WEIGHTS)
+    }
+
+    /// With the weights in this file.
+    pub fn read_with(folder: &Sealed, file: &str) -> Result<Self> {
+        let weights = folder.arrays(file)?;
         if let Some((name, _)) = weights.iter().find(|(_, array)| !array.is_finite()) {
-            return Err(folder.unsound(WEIGHTS, format!("`{name}` is not finite")));
+            return Err(folder.unsound(file, format!("`{name}` is not finite")));
         }
         read_record(folder, weights)
     }
@@ -172,8 +177,8 @@ fn check(outline: &Outline, weights: &Arrays) -> Result<(), &'static str> {
         encoders.iter().all(is_sound)
             && encoders.iter().map(Encoder::width).fold(first, usize::saturating_add) <= most
     };
-    // Every feature has a row in some weight.
-    let values = weights.values().map(|array| array.values.len()).sum();
+    // Every feature has a row in some weight, so a greater width is a lie that would only cost memory.
+    let values = weights.values().map(|array| array.values.len()).sum::<usize>().max(1 << 20);
     let nodes = schema.nodes.values().all(|nodes| fits(&nodes.features, nodes.matrix.unwrap_or(0), values));
     let edges = schema.edge_features.values().all(|encoders| fits(encoders, 0, WIDEST_EDGE));
     require(nodes && edges && !schema.nodes.is_empty(), "features")?;

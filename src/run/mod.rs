@@ -37,9 +37,11 @@ impl Run {
         folder.join(CONFIG).is_file() && folder.join(identity::IDENTITY).is_file()
     }
 
-    /// For reading.
+    /// For reading. An exported model opens as a run with no tables and no checkpoint.
     pub fn open(folder: &Path) -> Result<Self> {
-        if !Self::exists(folder) {
+        if crate::task::Learned::is_in(folder) {
+            sealed::Sealed::open_foreign(folder)?;
+        } else if !Self::exists(folder) {
             return Err(Error::input("there is no run here")
                 .in_file(folder)
                 .hint("name a folder that `gnn train` wrote"));

@@ -4,6 +4,11 @@ use crate::graph::BitSet;
 use crate::nn::{Array, Arrays};
 use crate::task::{Outline, Problem};
 
+/// The name of the weight that has a type's learned vectors.
+pub fn vectors_of(node_type: &str) -> String {
+    format!("input.{node_type}.vectors")
+}
+
 /// Puts each table of vectors in the order of the problem's nodes, and returns those that had none.
 ///
 /// Such a node gets the mean vector of the nearest nodes of its type that have one: its neighbours, or
@@ -13,8 +18,7 @@ pub fn fit_vectors(problem: &Problem, outline: &Outline, weights: &mut Arrays) -
     let neighbours = |node: u32| adjacency.incoming(node).iter().map(|&entry| adjacency.sender(entry));
     let mut cold = BitSet::new(adjacency.nodes());
     for (at, nodes) in problem.data.nodes.iter().enumerate() {
-        let table =
-            weights.get_mut(&format!("input.{}.vectors", nodes.name)).zip(outline.ids.get(&nodes.name));
+        let table = weights.get_mut(&vectors_of(&nodes.name)).zip(outline.ids.get(&nodes.name));
         // A table that does not fit its ids is refused when the model is built.
         let Some((table, ids)) =
             table.filter(|(table, ids)| table.shape == [ids.len(), problem.config.model.hidden])

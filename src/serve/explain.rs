@@ -16,7 +16,7 @@ use crate::task::link::Link;
 
 /// Each try works through every edge within reach, so the number of tries falls as that grows.
 const WORK: usize = 8_000_000;
-const TRIES: Range<usize> = 200..2000;
+const TRIES: Range<usize> = 128..2000;
 /// The edges that get no try of their own start out in this many groups.
 const GROUPS: usize = 16;
 /// A graph task's graph is drawn whole up to this many edges.

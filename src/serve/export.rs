@@ -4,13 +4,17 @@
 
 use std::fs;
 use std::path::Path;
+use std::rc::Rc;
 
-use super::{Trained, card, tables};
-use crate::config::{Config, Device, Shape, TaskKind};
+use super::cold::vectors_of;
+use super::{Need, Trained, card, tables};
+use crate::config::{Device, TaskKind};
 use crate::data::Dataset;
 use crate::error::{Error, IoContext, Result};
+use crate::nn::{Array, Arrays};
+use crate::ops::Backend;
 use crate::run::sealed::{Draft, Sealed};
-use crate::run::{Summary, files, name_of};
+use crate::run::{Run, Summary, files, name_of};
 use crate::task::Learned;
 use crate::task::labelled::Calibration;
 
@@ -18,6 +22,7 @@ const CONFIG: &str = "config.toml";
 const CALIBRATION: &str = "calibration.json";
 const SUMMARY: &str = "summary.json";
 const METRICS: &str = "metrics.csv";
+const ENCODED: &str = "encoded.safetensors";
 const CARD: &str = "README.md";
 
 impl Trained {
@@ -33,7 +38,7 @@ impl Trained {
     }
 
     /// The folder appears whole or not at all.
-    pub fn export(&self, folder: &Path) -> Result<()> {
+    pub fn export(self, folder: &Path, ops: Rc<dyn Backend>) -> Result<()> {
         let folder = &folder.canonicalize().or_else(|_| std::path::absolute(folder)).writing(folder)?;
         let parent = folder.parent().unwrap_or(folder);
         fs::create_dir_all(parent).writing(parent)?;
@@ -52,10 +57,34 @@ impl Trained {
         if metrics.exists() {
             draft.add(METRICS, &fs::read(&metrics).reading(&metrics)?)?;
         }
-        draft.add(CARD, card::write(self, &name_of(folder), &config, summary.as_ref()).as_bytes())?;
+        draft.add(CARD, card::write(&self, &name_of(folder), &config, summary.as_ref()).as_bytes())?;
+        if self.config.task.kind == TaskKind::Link && self.config.model.layers > 0 && !self.has_other_data {
+            draft.add_arrays(ENCODED, &self.encoded(ops)?)?;
+        }
         draft.seal(&scratch.path().join("old"))?;
         // A folder that has gained an entry meanwhile makes the rename fail.
         files::rename(&place, folder)
+    }
+
+    /// The weights with each node's final vector in place of the input and the layers. One query is
+    /// set against every node, and working all those out would take most of its time.
+    fn encoded(self, ops: Rc<dyn Backend>) -> Result<Arrays> {
+        let is_encoder = |name: &str| name.starts_with("input.") || name.starts_with("layers.");
+        let rest = self.learned.weights.iter().filter(|(name, _)| !is_encoder(name));
+        let mut arrays: Arrays = rest.map(|(name, array)| (name.clone(), array.clone())).collect();
+        self.serve(ops, &[], |served| {
+            let problem = served.model.problem;
+            let mut tables = vec![Vec::new(); problem.data.nodes.len()];
+            served.node_vectors(0..tables.len(), |node, vector| {
+                tables[problem.edges.type_of(node)].extend_from_slice(vector);
+                Ok(())
+            })?;
+            for (nodes, values) in problem.data.nodes.iter().zip(tables) {
+                let shape = [nodes.ids.len(), problem.config.model.hidden];
+                arrays.insert(vectors_of(&nodes.name), Array { shape, values });
+            }
+            Ok(arrays)
+        })
     }
 
     /// With bare file names, and for whatever device there is.
@@ -67,13 +96,12 @@ impl Trained {
     }
 }
 
-pub fn read(folder: &Path, with_tables: bool) -> Result<Trained> {
+pub fn read(folder: &Path, with_tables: bool, need: Need) -> Result<Trained> {
     let sealed = Sealed::open_foreign(folder)?;
-    let learned = Learned::read(&sealed)?;
-    let mut config =
-        Config::parse(&folder.join(CONFIG), &String::from_utf8_lossy(&sealed.read(CONFIG)?), &[])?;
-    // Every key is there already. This is for the checks on how they fit together.
-    config.fill_defaults(&Shape::default())?;
+    let config = Run::open(folder)?.config(&[])?;
+    let is_encoded =
+        with_tables && need != Need::Everything && config.task.kind == TaskKind::Link && sealed.has(ENCODED);
+    let learned = if is_encoded { Learned::read_with(&sealed, ENCODED) } else { Learned::read(&sealed) }?;
 
     let (outline, kind) = (&learned.outline, config.task.kind);
     let (targets, outputs) =
@@ -95,5 +123,5 @@ pub fn read(folder: &Path, with_tables: bool) -> Result<Trained> {
         true => tables::read(&sealed, outline, kind == TaskKind::Graph)?,
         false => (Dataset::default(), true),
     };
-    Ok(Trained { folder: folder.into(), config, data, learned, calibration, has_other_data })
+    Ok(Trained { folder: folder.into(), config, data, learned, calibration, has_other_data, is_encoded })
 }

@@ -17,9 +17,9 @@ use std::rc::Rc;
 pub use explain::{Explanation, Influence, Node};
 pub use query::{Asked, Question};
 
-use crate::config::{Config, Objective, Task, TaskKind};
-use crate::data::{self, Dataset, Marks, Schema};
-use crate::error::{Error, Result};
+use crate::config::{Config, Names, Objective, Task, TaskKind};
+use crate::data::{self, Dataset, Features, Marks, Schema};
+use crate::error::{Error, Kind, Result};
 use crate::graph::BitSet;
 use crate::ops::Backend;
 use crate::run::{self, Run};
@@ -36,6 +36,18 @@ pub struct Trained {
     calibration: Option<Calibration>,
     /// Whether these are not the very tables that it was trained on.
     has_other_data: bool,
+    /// Whether the weights are an export's final vectors, in place of its input and layers.
+    is_encoded: bool,
+}
+
+/// What a command needs of a model.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Vectors,
+    /// Scores, and calibrated probabilities.
+    Predictions,
+    /// The layers as well.
+    Everything,
 }
 
 /// A [`Trained`] on a back end.
@@ -48,7 +60,7 @@ pub struct Served<'a> {
 
 impl Trained {
     /// With `data`, the tables of that config take the place of the model's own, and `overrides` apply to it.
-    pub fn open(folder: &Path, data: Option<&Path>, overrides: &[String]) -> Result<Self> {
+    pub fn open(folder: &Path, data: Option<&Path>, overrides: &[String], need: Need) -> Result<Self> {
         let is_export = Learned::is_in(folder);
         for assignment in overrides {
             let key = assignment.split(['.', '=']).next().unwrap_or_default().trim();
@@ -60,7 +72,7 @@ impl Trained {
             }
         }
         let mut trained = match is_export {
-            true => export::read(folder, data.is_none())?,
+            true => export::read(folder, data.is_none(), need)?,
             false => Self::of_run(Run::open(folder)?.or_first_fold()?, data.is_none().then_some(overrides))?,
         };
         if let Some(file) = data {
@@ -74,8 +86,15 @@ impl Trained {
     fn of_run(run: Run, overrides: Option<&[String]>) -> Result<Self> {
         let (config, (step, learned)) = (run.config(overrides.unwrap_or_default())?, run.learned()?);
         let (calibration, folder) = (run.calibration(step)?, run.folder.clone());
-        let mut trained =
-            Self { folder, config, data: Dataset::default(), learned, calibration, has_other_data: true };
+        let mut trained = Self {
+            folder,
+            config,
+            data: Dataset::default(),
+            learned,
+            calibration,
+            has_other_data: true,
+            is_encoded: false,
+        };
         if overrides.is_some() {
             run.check_settings(&trained.config, &["the tables' paths"])?;
             trained.data = data::load(&trained.config, Some(&trained.learned.outline.schema))?;
@@ -93,8 +112,7 @@ impl Trained {
         let mut other = Config::load(file, overrides)
             .or_else(|_| Config::load(file, &[overrides, &[format!("task.kind={kind}")]].concat()))?;
         let schema = &self.learned.outline.schema;
-        let target =
-            matches!(kind, TaskKind::Node).then(|| crate::config::Names::Many(schema.target.clone()));
+        let target = matches!(kind, TaskKind::Node).then(|| Names::Many(schema.target.clone()));
         other.task = Task { kind, target, ..Task::default() };
         self.data = data::load(&other, Some(schema))?;
         let own = &mut self.config;
@@ -140,7 +158,7 @@ impl Trained {
         pairs: &[(usize, u32, u32)],
         work: impl FnOnce(&Served) -> Result<T>,
     ) -> Result<T> {
-        let (targets, Self { folder, config, mut data, learned, calibration, has_other_data }) =
+        let (targets, Self { folder, config, mut data, learned, calibration, has_other_data, is_encoded }) =
             (self.targets(), self);
         let (Learned { outline, mut weights, .. }, kind) = (learned, config.task.kind);
         let known: Vec<_> = data.relations.iter().map(|relation| relation.src.len()).collect();
@@ -155,14 +173,18 @@ impl Trained {
         for &at in targets.iter().filter(|_| kind == TaskKind::Edge) {
             data.relations[at].marks.time = Some(vec![0.0; data.relations[at].src.len()]);
         }
+        if is_encoded {
+            data.nodes.iter_mut().for_each(|nodes| nodes.features = Features::default());
+        }
         let problem = Problem::serving(config, data, &outline, &known)?;
         let cold = cold::fit_vectors(&problem, &outline, &mut weights);
         let cold = (has_other_data && !outline.ids.is_empty()).then_some(cold);
         let class_weights = problem.config.task.class_weights;
         let calibration =
             calibration.or(problem.truth.as_ref().map(|truth| Calibration::unfitted(truth, class_weights)));
-        let placed = |e: Error| if e.kind == crate::error::Kind::Input { e.in_file(&folder) } else { e };
-        work(&Served { model: Model::trained(&problem, ops, weights).map_err(placed)?, cold, calibration })
+        let placed = |e: Error| if e.kind == Kind::Input { e.in_file(&folder) } else { e };
+        let model = if is_encoded { Model::of_vectors } else { Model::trained }(&problem, ops, weights);
+        work(&Served { model: model.map_err(placed)?, cold, calibration })
     }
 }
 

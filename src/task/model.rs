@@ -41,6 +41,13 @@ impl<'a> Model<'a> {
         Self::with_settings(problem, ops, &problem.config.model, Some(weights))
     }
 
+    /// As [`Model::trained`] with no layers, where each node's input vector is already the last layer's.
+    pub fn of_vectors(problem: &'a Problem, ops: Rc<dyn Backend>, weights: Arrays) -> Result<Self> {
+        let (activation, vectors) = (config::Activation::None, config::Vectors::All);
+        let settings = config::Model { layers: 0, activation, vectors, ..problem.config.model.clone() };
+        Self::with_settings(problem, ops, &settings, Some(weights))
+    }
+
     /// The same task on the features alone, if there are any: the model with no layers and no learned vectors.
     pub fn features_only(problem: &'a Problem, ops: Rc<dyn Backend>) -> Result<Option<Self>> {
         let has_features = |node_type: usize| {

@@ -4,12 +4,17 @@ mod agreement;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod determinism;
+mod embed;
+mod explain;
+mod export;
 mod harness;
 mod labels;
 mod layers;
 mod leaks;
 mod planted;
+mod predict;
 mod ranking;
 mod resume;
 mod settings;
 mod time;
+mod warm_start;
