@@ -15,9 +15,9 @@ use crate::graph::Lists;
 use crate::nn::Pass;
 use crate::ops::Backend;
 use crate::random::Key;
-use crate::run::Run;
+use crate::run::{self, Run};
 use crate::sample::Request;
-use crate::task::{Head, Model, Problem, labelled};
+use crate::task::{Head, Model, labelled};
 use crate::text::printable;
 use crate::train::folds_of;
 
@@ -44,28 +44,21 @@ struct Sample {
 }
 
 impl Map {
-    /// Of the best checkpoint, or the first fold's. `overrides` may say where the data is now.
-    pub fn new(subject: &Subject, overrides: &[String], ops: &Rc<dyn Backend>) -> Result<Self> {
-        if subject.summary.is_none() {
-            return Err(Error::input("the run is unfinished").hint("continue it with `gnn resume`"));
-        }
-        let fold = folds_of(&subject.config).map(|_| Run::open(&subject.run.fold_folder(1))).transpose()?;
-        let run = fold.as_ref().unwrap_or(&subject.run);
-        let data = data::load(&subject.config, None)?;
-        run.check_data(&data)?;
-        let problem = Problem::new(run.config(overrides)?, data)?;
-        let mut model = Model::new(&problem, ops.clone())?;
-        model.weights.upload(&run.load_best()?.1)?;
-
-        let key = Key::new(problem.config.seed).named("map");
-        let Sample { about, names, vectors, colouring } = match &model.head {
-            Head::Link(_) => nodes(&model, key)?,
-            Head::Labelled(head) => examples(&model, head, key)?,
+    /// `overrides` may say where a run's tables are now.
+    pub fn new(subject: &mut Subject, overrides: &[String], ops: Rc<dyn Backend>) -> Result<Self> {
+        let key = Key::new(subject.config.seed).named("map");
+        let Sample { about, names, vectors, colouring } = match subject.export.take() {
+            // It holds no labels and no split, so its map is of nodes whatever the task.
+            Some(export) => export.serve(ops, &[], |served| nodes(&served.model, key))?,
+            None if subject.summary.is_none() => {
+                return Err(Error::input("the run is unfinished").hint("continue it with `gnn resume`"));
+            }
+            None => of_run(&Run::open(&subject.folder)?.or_first_fold()?, overrides, ops, key)?,
         };
         if !vectors.iter().all(|value| value.abs() < 1e15) {
             return Err(Error::failure("the model's vectors are not finite"));
         }
-        let about = if fold.is_some() { format!("{about}, in fold 1") } else { about };
+        let about = if folds_of(&subject.config).is_some() { format!("{about}, in fold 1") } else { about };
         Ok(Self {
             about,
             places: tsne::project(&vectors, vectors.len() / names.len(), key),
@@ -102,6 +95,18 @@ impl Map {
             }
             (legend(entries.iter().map(|(colour, name)| (colour.clone(), name.as_str()))))
         }
+    }
+}
+
+fn of_run(run: &Run, overrides: &[String], ops: Rc<dyn Backend>, key: Key) -> Result<Sample> {
+    let config = run.config(overrides)?;
+    let data = data::load(&config, None)?;
+    run.check_data(&data)?;
+    let problem = run::problem(config, data)?;
+    let model = Model::trained(&problem, ops, run.load_best()?.1)?;
+    match &model.head {
+        Head::Link(_) => nodes(&model, key),
+        Head::Labelled(head) => examples(&model, head, key),
     }
 }
 

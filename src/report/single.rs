@@ -149,7 +149,7 @@ fn folds(summary: &Summary) -> Option<Markup> {
 }
 
 fn settings(subject: &Subject) -> Markup {
-    let toml = subject.config.to_table(&subject.run.folder).to_string();
+    let toml = subject.config.to_table(&subject.folder).to_string();
     let table = |table: &str| table.lines().map(printable).collect::<Vec<_>>().join("\n");
     card("Config", html! { pre { @for part in toml.split("\n\n") { span { (table(part)) } } } })
 }

@@ -1,39 +1,63 @@
-//! What a page says of a run, read from its folder.
+//! What a page says of a run or an export, read from its folder.
+
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
 use crate::config::Config;
 use crate::error::Result;
 use crate::run::{Row, Run, Summary};
-use crate::task::{Evaluation, Metrics, Slice};
+use crate::serve::Trained;
+use crate::task::{Evaluation, Learned, Metrics, Slice};
 use crate::train::folds_of;
 
 pub struct Subject {
     pub name: String,
-    pub run: Run,
+    pub folder: PathBuf,
     pub config: Config,
     /// Only a finished run has one. With folds, its `evaluation` is pooled over them.
     pub summary: Option<Summary>,
     /// The rows of each fold that has begun, or of the run itself.
     pub histories: Vec<Vec<Row>>,
     pub fingerprints: IndexMap<String, String>,
+    /// If it is an export and no run, until its map is drawn.
+    pub(super) export: Option<Trained>,
 }
 
 impl Subject {
-    pub fn read(run: Run, overrides: &[String]) -> Result<Self> {
-        let (config, mut summary) = (run.config(overrides)?, run.summary()?);
-        let mut histories = vec![run.rows()?];
-        if let Some(folds) = folds_of(&config) {
-            let folds: Vec<_> = folds.map_while(|fold| Run::open(&run.fold_folder(fold)).ok()).collect();
-            histories = folds.iter().map(Run::rows).collect::<Result<_>>()?;
-            if let Some(summary) = &mut summary {
-                let own = folds.iter().map(Run::summary).collect::<Result<Vec<_>>>()?;
-                summary.evaluation =
-                    pool(&own.into_iter().filter_map(|own| own?.evaluation).collect::<Vec<_>>());
+    /// `overrides` may say where a run's tables are now.
+    pub fn read(folder: &Path, overrides: &[String]) -> Result<Self> {
+        let export = Learned::is_in(folder).then(|| Trained::open(folder, None, overrides)).transpose()?;
+        let (mut summary, mut histories) = (Summary::read(folder)?, vec![Row::read_all(folder)?]);
+        let (config, fingerprints) = match &export {
+            Some(export) => {
+                (export.config.clone(), summary.iter().flat_map(|own| own.fingerprints.clone()).collect())
             }
-        }
-        let name = run.folder.components().collect::<std::path::PathBuf>().to_string_lossy().into();
-        Ok(Self { name, fingerprints: run.identity()?.fingerprints, run, config, summary, histories })
+            None => {
+                let run = Run::open(folder)?;
+                let config = run.config(overrides)?;
+                run.check_settings(&config, &["device"])?;
+                if let Some(folds) = folds_of(&config) {
+                    let folds: Vec<_> =
+                        folds.map(|fold| run.fold_folder(fold)).filter(|own| own.exists()).collect();
+                    histories = folds.iter().map(|fold| Row::read_all(fold)).collect::<Result<_>>()?;
+                    let own = folds.iter().map(|fold| Summary::read(fold)).collect::<Result<Vec<_>>>()?;
+                    let own: Vec<_> = own.into_iter().filter_map(|own| own?.evaluation).collect();
+                    summary.iter_mut().for_each(|summary| summary.evaluation = pool(&own));
+                }
+                (config, run.identity()?.fingerprints)
+            }
+        };
+        let folder: PathBuf = folder.components().collect();
+        Ok(Self {
+            name: folder.to_string_lossy().into(),
+            folder,
+            config,
+            summary,
+            histories,
+            fingerprints,
+            export,
+        })
     }
 
     /// The one that picks the best checkpoint.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,10 +50,12 @@ impl Run {
             written: rows.len(),
         })
     }
+}
 
-    /// The rows so far, also of a run that is being trained.
-    pub fn rows(&self) -> Result<Vec<Row>> {
-        let path = self.folder.join(METRICS);
+impl Row {
+    /// Those of a run, even while it is being trained, or of an export.
+    pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
+        let path = folder.join(METRICS);
         let text = if path.exists() { std::fs::read_to_string(&path).reading(&path)? } else { String::new() };
         // A line without its end is still being written.
         let mut lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(str::trim_end);

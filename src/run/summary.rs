@@ -47,10 +47,17 @@ pub struct Folds {
     pub test: Vec<Metrics>,
 }
 
+impl Summary {
+    /// That of a run or an export.
+    pub fn read(folder: &std::path::Path) -> Result<Option<Self>> {
+        let path = folder.join(SUMMARY);
+        path.exists().then(|| files::read_json(&path)).transpose()
+    }
+}
+
 impl Run {
     pub fn summary(&self) -> Result<Option<Summary>> {
-        let path = self.folder.join(SUMMARY);
-        path.exists().then(|| files::read_json(&path)).transpose()
+        Summary::read(&self.folder)
     }
 
     pub fn save_summary(&self, summary: &Summary) -> Result<()> {

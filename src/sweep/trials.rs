@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::config::{Config, Sweep, TaskKind};
 use crate::data::{self, Dataset, Split};
 use crate::error::{Error, Result};
+use crate::run;
 use crate::task::Problem;
 
 pub struct Trials {
@@ -33,7 +34,7 @@ impl Trials {
     pub fn new(config: &Config, sweep: &Sweep) -> Result<Self> {
         let base = config
             .without_sweep(&[format!("task.split_seed={}", config.task.split_seed.unwrap_or(config.seed))])?;
-        let problem = Problem::new(base.clone(), data::load(&base, None)?)?;
+        let problem = run::problem(base.clone(), data::load(&base, None)?)?;
         if problem.examples(Split::Valid).is_empty() || !base.train.evaluate {
             return Err(config
                 .error(
@@ -78,7 +79,7 @@ impl Trials {
         // As in training, the defaults are filled in once for all the folds.
         let file = self.base.file();
         let text = whole.config.to_table(&file.with_file_name(".")).to_string();
-        Problem::new(Config::parse(file, &text, &[format!("task.fold={fold}")])?, whole.data)
+        run::problem(Config::parse(file, &text, &[format!("task.fold={fold}")])?, whole.data)
     }
 
     fn with(&mut self, settings: &[String]) -> Result<Problem> {
@@ -88,7 +89,7 @@ impl Trials {
         if reading != self.loaded.0 {
             self.loaded = (reading, data::load(&config, None)?);
         }
-        let problem = Problem::new(config, self.loaded.1.clone())?;
+        let problem = run::problem(config, self.loaded.1.clone())?;
         if self.held_out.is_some_and(|hash| hash != held_out(&problem)) || problem.metric() != self.metric {
             return Err(Error::input(
                 "it changes the split or the metric, so the trials could not be compared",
