@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::config::Config;
 use crate::error::Result;
 use crate::run::{Row, Run, Summary};
-use crate::serve::Trained;
+use crate::serve::{Need, Trained};
 use crate::task::{Evaluation, Learned, Metrics, Slice};
 use crate::train::folds_of;
 
@@ -27,7 +27,9 @@ pub struct Subject {
 impl Subject {
     /// `overrides` may say where a run's tables are now.
     pub fn read(folder: &Path, overrides: &[String]) -> Result<Self> {
-        let export = Learned::is_in(folder).then(|| Trained::open(folder, None, overrides)).transpose()?;
+        let export = Learned::is_in(folder)
+            .then(|| Trained::open(folder, None, overrides, Need::Vectors))
+            .transpose()?;
         let (mut summary, mut histories) = (Summary::read(folder)?, vec![Row::read_all(folder)?]);
         let (config, fingerprints) = match &export {
             Some(export) => {
