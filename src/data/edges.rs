@@ -99,6 +99,11 @@ pub fn read_edges(
     let (mut names, mut places) = (Ids::default(), HashMap::new());
     let merge = |nodes: &mut Vec<RawNodes>, _: &Rows, mut parsed: Parsed| {
         if !parsed.new.is_empty() {
+            reader
+                .ends
+                .iter()
+                .filter(|end| end.open)
+                .for_each(|end| end.ids(nodes).expect(parsed.new.iter()));
             let new = parsed.ends.iter_mut().enumerate().filter(|(_, number)| **number == NONE);
             for ((at, number), id) in new.zip(parsed.new.iter()) {
                 *number = nodes[reader.ends[at % 2].types[0]].ids.intern(id);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::cells::folded;
 use super::ids::NONE;
 use super::source::{Column, Role};
 use super::values::Values;
@@ -26,6 +27,21 @@ pub fn by_value(a: &str, b: &str) -> Ordering {
     number(a).total_cmp(&number(b)).then_with(|| a.cmp(b))
 }
 
+/// Names are taken as typed, but two that differ only in case, spacing or a full stop are likely one.
+pub fn warn_of_twins(column: &str, names: &[impl AsRef<str>]) {
+    let mut seen = hashbrown::HashMap::new();
+    // Symbols such as `Co` and `CO` do differ.
+    for name in names.iter().map(AsRef::as_ref).filter(|name| name.len() > 2).take(10_000) {
+        if let Some(twin) =
+            seen.insert(folded(name).trim_end_matches('.').replace(char::is_whitespace, ""), name)
+        {
+            return tracing::warn!(
+                "`{column}` has both {twin:?} and {name:?}, which count as different values"
+            );
+        }
+    }
+}
+
 /// Learns the vocabulary or scaling of each feature among `columns`.
 pub fn fit(columns: &[Column]) -> Vec<Encoder> {
     let fit = |column: &Column| {
@@ -39,6 +55,9 @@ pub fn fit(columns: &[Column]) -> Vec<Encoder> {
             }
             Values::Splits(_) => return None,
         };
+        if let (Encoding::Names { names, .. }, FeatureKind::Category) = (&encoding, feature.kind) {
+            warn_of_twins(&column.name, names);
+        }
         Some(Encoder { column: column.name.clone(), feature: feature.clone(), encoding })
     };
     columns.iter().filter_map(fit).collect()

@@ -3,6 +3,7 @@
 //! Half of the examples are memorised, and each of the others takes the label of the one that is
 //! nearest in that feature.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hashbrown::HashMap;
@@ -120,7 +121,7 @@ fn gives_away(part: &Part, labels: &Labels, objective: Objective) -> Option<Opti
 /// For each class that has enough examples, in order, whether the guesses all but match it.
 fn perfect_classes(pairs: &[(f32, f32)]) -> Vec<(usize, bool)> {
     // Examples, guesses and hits.
-    let mut counts = std::collections::BTreeMap::<usize, [usize; 3]>::new();
+    let mut counts = BTreeMap::<usize, [usize; 3]>::new();
     for &(truth, guess) in pairs {
         counts.entry(truth as usize).or_default()[0] += 1;
         if !guess.is_nan() {
@@ -155,16 +156,20 @@ impl Part<'_> {
         if let Self::Names(sparse, range) = self {
             let names =
                 |row| sparse.columns[entries(sparse, row)].iter().copied().filter(|at| range.contains(at));
-            // For each name: the first label seen with it, and how many rows agree and disagree.
-            let mut seen = HashMap::<u32, (f32, u32, u32)>::new();
+            let mut counts = BTreeMap::<(u32, u32), u32>::new();
             for &row in &known {
-                for name in names(row) {
-                    let entry = seen.entry(name).or_insert((label(row), 0, 0));
-                    *(if entry.0 == label(row) { &mut entry.1 } else { &mut entry.2 }) += 1;
-                }
+                names(row).for_each(|name| *counts.entry((name, label(row).to_bits())).or_default() += 1);
             }
-            let purity =
-                |entry: &&(f32, u32, u32)| u64::from(entry.1) * 1000 / u64::from(entry.1 + entry.2 + 1);
+            // For each name: its commonest label, the rows with that label, and all its rows.
+            let mut seen = HashMap::<u32, (f32, u32, u32)>::new();
+            for ((name, label), count) in counts {
+                let entry = seen.entry(name).or_default();
+                if count > entry.1 {
+                    (entry.0, entry.1) = (f32::from_bits(label), count);
+                }
+                entry.2 += count;
+            }
+            let purity = |entry: &&(f32, u32, u32)| entry.1 * 1000 / (entry.2 + 1);
             let guess = |row| {
                 names(row)
                     .filter_map(|name| seen.get(&name))

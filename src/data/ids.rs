@@ -1,22 +1,27 @@
 //! Opaque text ids, numbered from 0 in order of first appearance.
 
 use std::hash::{BuildHasher, Hasher};
-
-use hashbrown::HashTable;
+use std::hint::black_box;
 
 use super::Texts;
 
 /// Stands for "no number" in long vectors, where an `Option` would double the memory.
 pub(super) const NONE: u32 = u32::MAX;
+/// Look-ups whose cache lines fit in the first level together.
+const TOGETHER: usize = 128;
 
+/// The hash table is probed linearly. Unlike a library's, it lets [`Ids::find_all`] fetch many slots
+/// at once, which halves the time to read a large graph.
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
     names: Texts,
-    table: HashTable<Slot>,
+    /// Empty, or a power of two long and at most three quarters full.
+    slots: Vec<Slot>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Slot {
+    /// [`NONE`] in a free slot.
     number: u32,
     /// The id's hash, so that the table grows and rejects without reading any text.
     tag: u32,
@@ -27,12 +32,6 @@ fn tag(id: &str) -> u32 {
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     hasher.write(id.as_bytes());
     hasher.finish() as u32
-}
-
-/// The table reads both ends of a 64-bit hash.
-#[inline]
-fn spread(tag: u32) -> u64 {
-    u64::from(tag).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl Ids {
@@ -50,24 +49,44 @@ impl Ids {
     }
 
     pub fn find(&self, id: &str) -> Option<u32> {
-        self.find_tagged(id, tag(id))
+        let found = (!self.slots.is_empty()).then(|| self.slots[self.place(id, tag(id))].number);
+        found.filter(|&number| number != NONE)
+    }
+
+    /// The first slot for `tag` that is free, or has that tag and a number that `fits`.
+    #[inline]
+    fn probe(&self, tag: u32, fits: impl Fn(u32) -> bool) -> usize {
+        let mask = self.slots.len() - 1;
+        let mut at = tag as usize & mask;
+        while self.slots[at].number != NONE && !(self.slots[at].tag == tag && fits(self.slots[at].number)) {
+            at = (at + 1) & mask;
+        }
+        at
     }
 
     #[inline]
-    fn find_tagged(&self, id: &str, tag: u32) -> Option<u32> {
-        let same = |slot: &Slot| slot.tag == tag && self.names.bytes(slot.number as usize) == id.as_bytes();
-        self.table.find(spread(tag), same).map(|slot| slot.number)
+    fn place(&self, id: &str, tag: u32) -> usize {
+        self.probe(tag, |number| self.names.bytes(number as usize) == id.as_bytes())
     }
 
     /// The id's number, new if the id is.
     pub fn intern(&mut self, id: &str) -> u32 {
+        if 4 * self.len() >= 3 * self.slots.len() {
+            let larger = vec![Slot { number: NONE, tag: 0 }; (2 * self.slots.len()).max(16)];
+            for slot in
+                std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.number != NONE)
+            {
+                let at = self.probe(slot.tag, |_| false);
+                self.slots[at] = slot;
+            }
+        }
         let tag = tag(id);
-        self.find_tagged(id, tag).unwrap_or_else(|| {
-            let number = self.len() as u32;
+        let at = self.place(id, tag);
+        if self.slots[at].number == NONE {
+            self.slots[at] = Slot { number: self.len() as u32, tag };
             self.names.push(id);
-            self.table.insert_unique(spread(tag), Slot { number, tag }, |slot| spread(slot.tag));
-            number
-        })
+        }
+        self.slots[at].number
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -83,30 +102,50 @@ impl Ids {
         (first..first + count).map(|number| number.to_string()).collect()
     }
 
-    /// Each id's number, or [`NONE`]. A look-up is three cache misses in a chain; taking each link
-    /// for many ids at once lets the processor wait for them together.
+    /// Each id's number, or [`NONE`]. A look-up is a chain of three cache misses. Each link is first
+    /// touched for many ids in a loop with nothing else to do, so that the misses overlap.
     pub(super) fn find_all(&self, ids: &[&str]) -> Vec<u32> {
-        const TOGETHER: usize = 256;
         let mut numbers = vec![NONE; ids.len()];
+        if self.is_empty() {
+            return numbers;
+        }
         let (mut tags, mut names) = ([0; TOGETHER], [&[][..]; TOGETHER]);
         for (ids, numbers) in ids.chunks(TOGETHER).zip(numbers.chunks_mut(TOGETHER)) {
-            for (slot, id) in tags.iter_mut().zip(ids) {
-                *slot = tag(id);
+            let (tags, names) = (&mut tags[..ids.len()], &mut names[..ids.len()]);
+            tags.iter_mut().zip(ids).for_each(|(slot, id)| *slot = tag(id));
+            self.touch(tags);
+            for (number, &tag) in numbers.iter_mut().zip(&*tags) {
+                *number = self.slots[self.probe(tag, |_| true)].number;
             }
-            for (number, &tag) in numbers.iter_mut().zip(&tags) {
-                *number =
-                    self.table.find(spread(tag), |slot| slot.tag == tag).map_or(NONE, |slot| slot.number);
+            for (name, &number) in names.iter_mut().zip(&*numbers) {
+                *name = self.names.bytes((number as usize).min(self.len() - 1));
             }
-            for (name, &number) in names.iter_mut().zip(&*numbers).filter(|(_, number)| **number != NONE) {
-                *name = self.names.bytes(number as usize);
-            }
+            black_box(
+                names
+                    .iter()
+                    .fold(0, |all, name| all ^ name.first().unwrap_or(&0) ^ name.last().unwrap_or(&0)),
+            );
             for (i, number) in numbers.iter_mut().enumerate() {
                 if *number != NONE && names[i] != ids[i].as_bytes() {
-                    *number = self.find_tagged(ids[i], tags[i]).unwrap_or(NONE);
+                    *number = self.slots[self.place(ids[i], tags[i])].number;
                 }
             }
         }
         numbers
+    }
+
+    fn touch(&self, tags: &[u32]) {
+        let mask = self.slots.len().wrapping_sub(1);
+        black_box(
+            tags.iter()
+                .filter_map(|&tag| self.slots.get(tag as usize & mask))
+                .fold(0, |all, slot| all ^ slot.tag),
+        );
+    }
+
+    /// Fetches the slots of ids that are about to be interned.
+    pub(super) fn expect<'a>(&self, ids: impl Iterator<Item = &'a str>) {
+        self.touch(&ids.map(tag).collect::<Vec<_>>());
     }
 }
 

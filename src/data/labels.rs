@@ -1,7 +1,7 @@
 //! Label columns to classes or target values, and the choice of objective.
 
 use super::cells::{Missing, Numbers};
-use super::features::by_value;
+use super::features::{by_value, warn_of_twins};
 use super::ids::NONE;
 use super::source::Column;
 use super::values::Values;
@@ -109,6 +109,7 @@ fn fit(config: &Config, tables: &[Vec<Column>], format: &Format) -> Result<Label
             .error("task.label", format!("`{}` has only one class", columns[0]))
             .hint("label the rows of the other classes too: an empty cell means unknown, not no"));
     }
+    warn_of_twins(&columns[0], &names);
     let by_column = objective == Objective::Regress || matches!(tables[0][0].values, Values::Numbers(_));
     Ok(LabelSchema {
         objective,

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use super::cells::quoted;
 use super::plan::{GraphPlan, NodePlan};
 use super::raw::{RawGraphs, RawNodes};
-use super::table::{Rows, Wanted};
+use super::table::{Rows, Wanted, plain};
+use super::values::Values;
 use super::{Ids, npy};
 use crate::error::{Error, Result};
 
@@ -18,7 +19,18 @@ pub fn scoped<'a>(graph: Option<&str>, id: &'a str) -> Cow<'a, str> {
 }
 
 pub fn empty_id(rows: &Rows, row: usize, what: &str) -> Error {
-    rows.at(row, Error::input(format!("this row's {what} is empty")).hint("fill it in, or remove the row"))
+    let title = if rows.line(row) == 1 { "; `skip` passes over a title" } else { "" };
+    let error = Error::input(format!("this row's {what} is empty"));
+    rows.at(row, error.hint(format!("fill it in, or remove the row{title}")))
+}
+
+/// Whether the last number is the sum of the others, as in a spreadsheet's row of totals.
+fn ends_with_sum(values: &Values) -> bool {
+    let Values::Numbers(numbers) = values else { return false };
+    numbers.split_last().is_some_and(|(last, others)| {
+        let sum: f64 = others.iter().filter(|x| !x.is_nan()).sum();
+        others.len() > 1 && (sum - last).abs() < 1e-3 * last.abs()
+    })
 }
 
 fn add(ids: &mut Ids, id: &str, rows: &Rows, row: usize, what: &str, hint: &str) -> Result<()> {
@@ -63,9 +75,16 @@ pub fn read_nodes(
         _ => "keep one row per node",
     };
 
-    let mut kept = Vec::new();
+    let (mut kept, mut total) = (Vec::new(), None);
     let merge = |nodes: &mut RawNodes, rows: &Rows, keep: Option<Vec<bool>>| {
         kept.extend(keep.into_iter().flatten());
+        nodes.ids.expect(rows.column(0));
+        if let Some(row) = rows.len().checked_sub(1) {
+            let is_sum =
+                ["total", "totals", "sum", "grandtotal"].contains(&plain(rows.cell(row, 0)).as_str());
+            let error = || Error::input("this row adds up the others, and is no node").hint("remove it");
+            total = is_sum.then(|| rows.at(row, error()));
+        }
         for row in 0..rows.len() {
             let graph = table.graph.as_ref().map(|_| rows.cell(row, 1));
             if let (Some(graph), Some(numbers)) = (graph, &mut nodes.graph) {
@@ -93,6 +112,9 @@ pub fn read_nodes(
         Ok(())
     };
     nodes.columns = source.read(&keys, &mut nodes, |_, _, keep| Ok(keep), merge)?;
+    if let Some(error) = total.filter(|_| nodes.columns.iter().any(|column| ends_with_sum(&column.values))) {
+        return Err(error);
+    }
 
     if let Some(path) = &table.matrix {
         let (matrix, rows) = (npy::read(path)?, nodes.ids.len().max(kept.len()));

@@ -20,6 +20,8 @@ pub(super) struct Header {
     start: usize,
 }
 
+type Decode = fn(u64) -> f32;
+
 const RESAVE: &str = "write it with numpy.save(path, array.astype(\"float32\")), with a row per node";
 
 impl Header {
@@ -51,7 +53,7 @@ impl Header {
     }
 
     /// The size of a value, and how to read one from its little-endian bits.
-    fn decoder(&self) -> Option<(usize, fn(u64) -> f32)> {
+    fn decoder(&self) -> Option<(usize, Decode)> {
         Some(match self.descr.get(1..)? {
             "f2" => (2, |bits| half::f16::from_bits(bits as u16).to_f32()),
             "f4" => (4, |bits| f32::from_bits(bits as u32)),

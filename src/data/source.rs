@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Split;
-use super::cells::Missing;
+use super::cells::{Missing, Numbers};
 use super::filter::Filter;
 use super::table::{Rows, Table, Wanted};
 use super::values::{Parser, Reading, Values};
@@ -94,13 +94,20 @@ impl Source {
 
             let sample =
                 |at: usize| columns[at].map_or(Vec::new(), |column| table.sample().column(column).collect());
+            // Parquet's own numbers have no notation, whatever its text columns hold.
+            let numeric = |at: usize| match table.is_text() {
+                true => Numbers::settle(&part.format, &sample(at), table.sample()),
+                false => part.format.clone(),
+            };
             let notations: Vec<_> = tests
                 .iter()
                 .zip(keys.len()..)
-                .map(|(test, at)| test.notation(&part.format, &sample(at)))
+                .map(|(test, at)| test.notation(&numeric(at), &sample(at)))
                 .collect();
-            let parser =
-                |(field, at): (&Field, usize)| Parser::new(&field.reading, &part.format, || sample(at));
+            let parser = |(field, at): (&Field, usize)| {
+                let format = if field.reading.is_numeric() { &numeric(at) } else { &part.format };
+                Parser::new(&field.reading, format, || sample(at))
+            };
             let parsers: Vec<_> = self.fields.iter().zip(first_field..).map(parser).collect();
             let missing = Missing::new(&part.format);
 

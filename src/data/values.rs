@@ -138,6 +138,13 @@ pub enum Reading {
     Number,
 }
 
+impl Reading {
+    /// Whether each cell is one number.
+    pub fn is_numeric(&self) -> bool {
+        matches!(self, Self::Number | Self::Feature(Feature { kind: FeatureKind::Number, .. }))
+    }
+}
+
 /// A [`Reading`], with what one file's first rows show of its notation.
 pub struct Parser {
     reading: Reading,
@@ -151,7 +158,7 @@ impl Parser {
     pub fn new<'a>(reading: &Reading, format: &Format, sample: impl FnOnce() -> Vec<&'a str>) -> Self {
         let kind = if let Reading::Feature(feature) = reading { Some(feature.kind) } else { None };
         let timed = *reading == Reading::Time || kind == Some(FeatureKind::Date);
-        let numeric = *reading == Reading::Number || kind == Some(FeatureKind::Number);
+        let numeric = reading.is_numeric();
         let sample = if timed || numeric { sample() } else { Vec::new() };
         Self {
             reading: reading.clone(),
@@ -219,11 +226,15 @@ impl Parser {
                 } else {
                     self.missing.word(cell)
                 };
-                codes.push(if missing { NONE } else { names.intern(cells::category(cell)) });
+                codes.push(if missing {
+                    NONE
+                } else {
+                    names.intern(cells::category(&cells::composed(cell)))
+                });
             }
             Values::Bags(bags) => {
                 if !self.missing.word(cell) {
-                    self.bag(bags, cell)?;
+                    self.bag(bags, &cells::composed(cell))?;
                 }
                 bags.ends.push(bags.items.len());
             }
@@ -274,7 +285,7 @@ impl Parser {
         let separator = feature.separator.as_deref();
         match feature.kind {
             FeatureKind::Text => {
-                let lower = cell.to_lowercase();
+                let lower = cells::folded(cell);
                 let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
                 found.extend(words.map(|word| names.intern(word)));
             }

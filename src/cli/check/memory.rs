@@ -31,7 +31,9 @@ impl Memory {
     pub fn estimate(problem: &Problem) -> Result<Self> {
         let wanted =
             sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        let available = sysinfo::System::new_with_specifics(wanted).ok().map(|system| system.total_memory());
+        let available = sysinfo::System::new_with_specifics(wanted).ok().map(|system| {
+            system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
+        });
         // Learned vectors that would fill the machine are counted, not made.
         let featureless = problem
             .data

@@ -6,6 +6,10 @@ mod number;
 pub use date::Dates;
 pub use number::Numbers;
 
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
 use super::Split;
 use crate::config::Format;
 use crate::error::Error;
@@ -48,11 +52,11 @@ impl Missing {
 
     /// Among numbers or dates, where no word is a value.
     pub fn value(&self, cell: &str) -> bool {
-        const USUAL: [&str; 15] = [
+        const USUAL: [&str; 18] = [
             "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "null", "none", "nil", "missing", "unknown", "-",
-            "–", "?", ".",
+            "–", "?", ".", "nat", "<na>", "\\n",
         ];
-        self.word(cell) || self.0.is_none() && USUAL.iter().any(|usual| usual.eq_ignore_ascii_case(cell))
+        self.word(cell) || USUAL.iter().any(|usual| usual.eq_ignore_ascii_case(cell))
     }
 
     /// Whether the user's own spellings, which may look like numbers, have this one.
@@ -66,6 +70,17 @@ impl Missing {
 pub fn category(cell: &str) -> &str {
     let whole = cell.strip_suffix(".0").or(cell.strip_suffix(",0"));
     whole.filter(|digits| digits.parse::<i64>().is_ok()).unwrap_or(cell)
+}
+
+/// One spelling for an accented letter, which macOS writes as two characters.
+#[inline]
+pub fn composed(cell: &str) -> Cow<'_, str> {
+    if cell.is_ascii() { cell.into() } else { cell.nfc().collect() }
+}
+
+/// Free text in lower case, with ligatures and full-width letters as plain ones.
+pub fn folded(cell: &str) -> String {
+    if cell.is_ascii() { cell.to_ascii_lowercase() } else { cell.nfkc().collect::<String>().to_lowercase() }
 }
 
 pub fn boolean(cell: &str) -> Option<bool> {

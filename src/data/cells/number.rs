@@ -2,6 +2,7 @@
 
 use super::{Missing, boolean, quoted};
 use crate::config::{Decimal, Format};
+use crate::data::table::Rows;
 use crate::error::{Error, Result};
 
 /// How one column writes its numbers.
@@ -14,12 +15,27 @@ pub struct Numbers {
 
 impl Numbers {
     pub fn new<'a>(format: &Format, mut sample: impl Iterator<Item = &'a str>) -> Self {
-        let tells = |cell| match (written_with(Decimal::Point, cell), written_with(Decimal::Comma, cell)) {
-            (Some(_), None) if cell.contains(['.', ',']) => Some(Decimal::Point),
-            (None, Some(_)) => Some(Decimal::Comma),
-            _ => None,
-        };
         Self { decimal: format.decimal.or_else(|| sample.find_map(tells)), missing: Missing::new(format) }
+    }
+
+    /// `format`, with the decimal mark of a column that begins with `cells`: the one that they show, or
+    /// else the one that the table's other columns of numbers agree on.
+    pub fn settle(format: &Format, cells: &[&str], table: &Rows) -> Format {
+        const JUDGED: usize = 200;
+        let missing = Missing::new(format);
+        let is_number = |cell: &str| {
+            [Decimal::Point, Decimal::Comma].iter().any(|&mark| written_with(mark, cell).is_some())
+        };
+        let shown = |column: usize| {
+            let mut cells = table.column(column).take(JUDGED);
+            cells.clone().find_map(tells).filter(|_| cells.all(|cell| missing.value(cell) || is_number(cell)))
+        };
+        let others = || {
+            let mut marks = (0..table.width()).filter_map(shown);
+            marks.next().filter(|&first| marks.all(|mark| mark == first))
+        };
+        let decimal = format.decimal.or_else(|| cells.iter().copied().find_map(tells)).or_else(others);
+        Format { decimal, ..format.clone() }
     }
 
     /// A finite number, or NaN for a missing one.
@@ -57,6 +73,18 @@ impl Numbers {
             return Err(wrong("is not a finite 32-bit number").hint("correct it, or leave the cell empty"));
         }
         Ok(x)
+    }
+}
+
+/// The decimal mark, if the cell is a number with just one of them.
+fn tells(cell: &str) -> Option<Decimal> {
+    if cell.len() > 64 || !cell.contains(['.', ',']) {
+        return None;
+    }
+    match (written_with(Decimal::Point, cell), written_with(Decimal::Comma, cell)) {
+        (Some(_), None) => Some(Decimal::Point),
+        (None, Some(_)) => Some(Decimal::Comma),
+        _ => None,
     }
 }
 
@@ -100,6 +128,16 @@ mod tests {
         assert_eq!(read(&["1,358", "78.2", "1,000,000"]).unwrap(), [1358.0, 78.2, 1e6]);
         assert_eq!(read(&["1,358", "78,2", "1.000", "−1 200,5"]).unwrap(), [1.358, 78.2, 1000.0, -1200.5]);
         assert_eq!(read(&["1.358", "2e3", "TRUE"]).unwrap(), [1.358, 2000.0, 1.0]);
+    }
+
+    #[test]
+    fn other_columns_settle_what_a_column_leaves_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t.csv");
+        std::fs::write(&path, "count;price;note\n1.250;3,5;v1.5\n17;2;x\n").unwrap();
+        let table = crate::data::table::Table::open(&path, &Format::default(), &[]).unwrap();
+        let format = Numbers::settle(&Format::default(), &["1.250", "17"], table.sample());
+        assert_eq!(Numbers::new(&format, [].into_iter()).parse("1.250").unwrap(), 1250.0);
     }
 
     #[test]

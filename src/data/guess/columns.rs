@@ -107,6 +107,9 @@ pub fn feature(column: &Profile) -> Result<Feature, String> {
         return Err("a split's mask".into());
     }
     let repeats = 2 * present.len() <= filled && (present.len() <= 1000 || 10 * present.len() <= filled);
+    if column.name == "Label" && !repeats {
+        return Err("a caption".into());
+    }
     if is_id(column) {
         return if repeats { Ok(FeatureKind::Category.into()) } else { Err("an id".into()) };
     }

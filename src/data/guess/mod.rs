@@ -77,10 +77,7 @@ fn layout(folder: &Path, kind: LayoutKind, task: TaskKind, draft: &mut Draft) ->
         let splits = layouts::splits(folder);
         layout.split = splits.first().filter(|_| kind == LayoutKind::Ogb && task != TaskKind::Link).cloned();
         if layout.split.is_some() {
-            draft.note(
-                "data",
-                format!("`split` is one of {}, or \"none\" for a random one", splits.join(", ")),
-            );
+            draft.note("data", format!("`split` may be {}, or \"none\" for a random one", splits.join(", ")));
         }
         draft.note("data", "the layout says where its features and labels are");
         draft.config.data = Some(layout);

@@ -41,11 +41,10 @@ impl Record<'_> {
 impl Dialect {
     /// Whether a line is a comment whatever follows. `#tag,other` may well be a row.
     pub fn is_plain_comment(&self, line: &[u8]) -> bool {
-        match (self.comments, line) {
-            (Some(true), [b'#' | b'%', ..]) => true,
-            (None, [b'#' | b'%', b' ' | b'\r' | b'\n', ..]) => true,
-            _ => false,
-        }
+        matches!(
+            (self.comments, line),
+            (Some(true), [b'#' | b'%', ..]) | (None, [b'#' | b'%', b' ' | b'\r' | b'\n', ..])
+        )
     }
 
     pub fn may_be_comment(&self, line: &[u8]) -> bool {

@@ -29,6 +29,10 @@ impl Rows {
         self.origins.is_empty()
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     /// Without the spaces around it. A list of numbers has no text.
     #[inline]
     pub fn cell(&self, row: usize, column: usize) -> &str {
