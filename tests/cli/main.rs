@@ -1,6 +1,7 @@
 //! Tests of what a user sees, through the binary. They share one executable, which keeps linking short.
 
 mod agreement;
+mod check;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod determinism;
@@ -9,8 +10,10 @@ mod explain;
 mod export;
 mod harness;
 mod help;
+mod init;
 mod labels;
 mod layers;
+mod layouts;
 mod leaks;
 mod planted;
 mod predict;
@@ -19,6 +22,7 @@ mod report;
 mod resume;
 mod settings;
 mod sweep;
+mod tables;
 mod tensorboard;
 mod time;
 mod warm_start;
