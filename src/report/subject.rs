@@ -28,7 +28,7 @@ impl Subject {
     /// `overrides` may say where a run's tables are now.
     pub fn read(folder: &Path, overrides: &[String]) -> Result<Self> {
         let export = Learned::is_in(folder)
-            .then(|| Trained::open(folder, None, overrides, Need::Vectors))
+            .then(|| Trained::open(folder, None, overrides, Need::Everything))
             .transpose()?;
         let (mut summary, mut histories) = (Summary::read(folder)?, vec![Row::read_all(folder)?]);
         let (config, fingerprints) = match &export {
