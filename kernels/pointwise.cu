@@ -4,7 +4,7 @@
 #include "random.cuh"
 #include "sums.cuh"
 
-enum Activation : u32 { ELU, RELU, IDENTITY };
+enum Activation : u32 { ELU, RELU, IDENTITY, SIGMOID };
 
 KERNEL(activate, const float* x, Count rows, u32 width, Activation kind, Dropout dropout, float* y) {
     for_each_cell(rows.get(), width, width, [&](auto zero, u32 row, u32 col) {
@@ -12,6 +12,7 @@ KERNEL(activate, const float* x, Count rows, u32 width, Activation kind, Dropout
         const V in = V::load(x, row, width, col);
         V::of([&](int i) {
             const float value = in.at[i];
+            if (kind == SIGMOID) return dropout.factor(row * width + col + i) / (1 + expf(-value));
             const float active = kind == IDENTITY || !(value <= 0) ? value
                                  : kind == ELU                     ? expm1f(value)
                                                                    : 0.0f;
@@ -28,6 +29,7 @@ KERNEL(activate_backward, const float* y, const float* dy, Count rows, u32 width
         const V out = kind == IDENTITY ? V::all(1) : V::load(y, row, width, col);
         const V slopes = V::of([&](int i) {
             if (!dropout.keeps(row * width + col + i)) return 0.0f;
+            if (kind == SIGMOID) return out.at[i] * (1 - out.at[i] / dropout.scale);
             return out.at[i] > 0 ? dropout.scale : kind == ELU ? out.at[i] + dropout.scale : 0.0f;
         });
         dx.put(u64(row) * width + col, slopes * V::load(dy, row, width, col));

@@ -131,6 +131,11 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// Before any of its `rivals` is counted.
+    pub fn uncounted(score: f32, rivals: usize) -> Self {
+        Self { score, above: if score.is_nan() { rivals as u32 } else { 0 }, tied: 0 }
+    }
+
     /// From 1, with ties given their mean rank.
     pub fn rank(self) -> f64 {
         1.0 + f64::from(self.above) + f64::from(self.tied) / 2.0

@@ -51,6 +51,9 @@ pub trait Backend {
     /// What [`sample`](crate::sample::sample) gives, built where the graph is.
     fn sample(&self, graph: &Resident, request: &Request) -> Result<Batch>;
 
+    /// A block that was built on the host.
+    fn block(&self, block: &Arc<crate::sample::Block>) -> Result<Block>;
+
     /// The grouped linear map with gather: y_i = x[rows_i] · weight[g] + bias[g], for `i` in group `g`.
     /// Shapes: x `[_, a]`, weight `[groups * a, b]`, bias `[groups, b]` -> `[rows, b]`.
     /// Each group is strictly ascending. Without `rows`, all of `x` is one group.

@@ -84,12 +84,13 @@ impl Block {
     }
 }
 
+pub fn block(block: Arc<sample::Block>) -> Block {
+    let part = |part| Rows(Handle::new(RowStorage::Part(block.clone(), part)));
+    let (own, sources, queries) = (part(|b| &b.own), part(|b| &b.sources), part(|b| &b.queries));
+    Block { own, sources, queries, edges: Handle::new(block) }
+}
+
 pub fn batch(batch: sample::Batch) -> Batch {
-    let block = |block: Arc<sample::Block>| {
-        let part = |part| Rows(Handle::new(RowStorage::Part(block.clone(), part)));
-        let (own, sources, queries) = (part(|b| &b.own), part(|b| &b.sources), part(|b| &b.queries));
-        Block { own, sources, queries, edges: Handle::new(block) }
-    };
     Batch {
         inputs: batch.inputs.map(|inputs| inputs.into_iter().map(rows).collect()),
         blocks: batch.blocks.into_iter().map(block).collect(),
@@ -162,6 +163,10 @@ macro_rules! host_storage {
 
         fn graph(&self, adjacency: &std::sync::Arc<$crate::graph::Adjacency>) -> Result<Resident> {
             Ok(Resident(Handle::new(adjacency.clone())))
+        }
+
+        fn block(&self, block: &std::sync::Arc<$crate::sample::Block>) -> Result<$crate::ops::Block> {
+            Ok($crate::ops::host::block(block.clone()))
         }
 
         fn sample(&self, graph: &Resident, request: &$crate::sample::Request) -> Result<Batch> {

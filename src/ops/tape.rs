@@ -26,6 +26,7 @@ type Backward = Box<dyn FnOnce(Tensor, &mut Gradients) -> Result<()>>;
 #[derive(Default)]
 pub struct Tape {
     steps: Vec<Option<Backward>>,
+    seeds: Vec<(Var, Tensor)>,
 }
 
 impl Tape {
@@ -53,11 +54,18 @@ impl Tape {
         Tensor { var: Var(Some(self.steps.len() - 1)), ..tensor }
     }
 
+    /// Gives `var` a gradient to start from, as a term of the loss would. A tensor gets at most one.
+    pub fn seed(&mut self, var: Var, gradient: Tensor) {
+        self.seeds.push((var, gradient));
+    }
+
     /// The gradients of the watched tensors, given that of `output`.
     pub fn backward(self, output: Var, gradient: Tensor) -> Result<Gradients> {
         let mut gradients = Gradients(vec![None; self.steps.len()]);
-        if let Some(slot) = gradients.slot(output) {
-            *slot = Some(gradient);
+        for (var, gradient) in self.seeds.into_iter().chain([(output, gradient)]) {
+            if let Some(slot) = gradients.slot(var) {
+                *slot = Some(gradient);
+            }
         }
         for (at, step) in self.steps.into_iter().enumerate().rev() {
             if let Some(backward) = step

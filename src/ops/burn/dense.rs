@@ -1,6 +1,6 @@
 //! The operations on rows.
 
-use burn::tensor::activation::relu;
+use burn::tensor::activation::{relu, sigmoid};
 
 use super::bridge::*;
 use crate::config::{Activation, Pool};
@@ -59,6 +59,7 @@ pub fn activate(x: Floats, activation: Activation, dropout: Dropout) -> Floats {
             (x.clone().mask_fill(positive.clone(), 0).exp() - 1.0).mask_where(positive, x)
         }
         Activation::Relu => relu(x),
+        Activation::Sigmoid => sigmoid(x),
         Activation::None => x,
     };
     drop_out(y, dropout)

@@ -1,11 +1,9 @@
 //! Operations in which a row of the result comes from the same row of the arguments.
 
-use rayon::prelude::*;
-
-use super::simd::{Isa, exp, row, vectorized};
-use super::work::{GRAIN, Partials, Share, contribute, for_rows, pieces, rows_of};
+use super::simd::{Isa, exp, sigmoid, vectorized};
+use super::work::{contribute, for_rows};
 use crate::config::Activation;
-use crate::ops::{NORM_EPSILON, Tape, Tensor, Var, host};
+use crate::ops::{Tape, Tensor, Var, host};
 use crate::random::Dropout;
 
 /// `change(item, value, other)` for each value of `x`, in place if nothing else holds `x`.
@@ -64,6 +62,13 @@ pub fn activate(isa: Isa, tape: &mut Tape, x: Tensor, activation: Activation, dr
             #[inline(always)]
             move |i, x, _| dropout.factor(i) * if x < 0.0 { 0.0 } else { x },
         ),
+        Activation::Sigmoid => map(
+            isa,
+            x,
+            None,
+            #[inline(always)]
+            move |i, x, _| dropout.factor(i) * sigmoid(x).0,
+        ),
         Activation::None => map(
             isa,
             x,
@@ -90,6 +95,13 @@ pub fn activate(isa: Isa, tape: &mut Tape, x: Tensor, activation: Activation, dr
                 y,
                 #[inline(always)]
                 move |_, g, y| if y > 0.0 { g * dropout.scale } else { 0.0 },
+            ),
+            Activation::Sigmoid => map(
+                isa,
+                g,
+                y,
+                #[inline(always)]
+                move |_, g, y| g * y * (1.0 - y * unscale),
             ),
             Activation::None => map(
                 isa,
@@ -150,54 +162,6 @@ pub fn multiply(isa: Isa, tape: &mut Tape, a: Tensor, b: Tensor, complex: bool) 
                 contribute(isa, gradients, own.var, times(g.clone(), other, -1.0));
             }
         }
-        Ok(())
-    })
-}
-
-/// Writes `(x - mean) / deviation`, and gives `1 / deviation`.
-#[inline(always)]
-fn standardize<S: pulp::Simd>(simd: S, x: &[f32], ones: &[f32], out: &mut [f32]) -> f32 {
-    let mean = super::simd::dot(simd, x, ones) / x.len() as f32;
-    out.iter_mut().zip(x).for_each(|(out, x)| *out = x - mean);
-    let scale = (super::simd::dot(simd, out, out) / x.len() as f32 + NORM_EPSILON).sqrt().recip();
-    out.iter_mut().for_each(|out| *out *= scale);
-    scale
-}
-
-pub fn norm(isa: Isa, tape: &mut Tape, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor {
-    let (cols, ones, bias_var) = (x.cols, vec![1.0; x.cols], bias.var);
-    let mut y = host::dirty(x.rows, cols);
-    let (input, gains, biases) = (x.host(), gain.host(), bias.host());
-    for_rows(y.host_mut(), cols, |first, y| {
-        vectorized!(isa, |simd| for (at, y) in y.chunks_exact_mut(cols).enumerate() {
-            standardize(simd, row(input, first + at, cols), &ones, y);
-            y.iter_mut().zip(gains).zip(biases).for_each(|((y, gain), bias)| *y = *y * gain + bias);
-        });
-    });
-    tape.record(y, &[x.var, gain.var, bias_var], move |mut gradient, gradients| {
-        let (input, gains) = (x.host(), gain.host());
-        let tasks = pieces(&[0, x.rows as u32], GRAIN.div_ceil(cols).max(x.rows / 256), |i| i);
-        let mut sums = Partials::new(&tasks, 2 * cols);
-        (&tasks, rows_of(gradient.host_mut(), &tasks, cols), sums.parts()).into_par_iter().share(
-            |(piece, g, sums)| {
-                sums.fill(0.0);
-                let ((gain_sum, bias_sum), mut unit) = (sums.split_at_mut(cols), vec![0.0; cols]);
-                vectorized!(isa, |simd| for (i, g) in piece.items.clone().zip(g.chunks_exact_mut(cols)) {
-                    let scale = standardize(simd, row(input, i, cols), &ones, &mut unit);
-                    for c in 0..cols {
-                        gain_sum[c] += g[c] * unit[c];
-                        bias_sum[c] += g[c];
-                        g[c] *= gains[c];
-                    }
-                    let mean = super::simd::dot(simd, g, &ones) / cols as f32;
-                    let along = super::simd::dot(simd, g, &unit) / cols as f32;
-                    g.iter_mut().zip(&unit).for_each(|(g, unit)| *g = (*g - mean - unit * along) * scale);
-                });
-            },
-        );
-        sums.add_to(isa, gradients, gain.var, [1, cols], 1, 0);
-        sums.add_to(isa, gradients, bias_var, [1, cols], 1, cols);
-        contribute(isa, gradients, x.var, gradient);
         Ok(())
     })
 }

@@ -79,29 +79,8 @@ impl Terms for (&[f32], &[f32]) {
 /// Writes the sum of `terms` to `total`, or adds it if `adds`.
 #[inline(always)]
 pub fn weighted_sum<S: Lanes>(simd: S, total: &mut [f32], adds: bool, depth: usize, terms: impl Terms) {
-    let (span, width) = (HELD * S::F32_LANES, total.len());
-    let tiles =
-        depth.is_multiple_of(S::F32_LANES) && (span.is_multiple_of(depth) || depth.is_multiple_of(span));
-    let tiled = if tiles { width - width % span } else { 0 };
-    let mut first = 0;
-    while first < tiled {
-        let total = S::as_mut_simd_f32s(&mut total[first..][..span]).0;
-        let (mut sums, head) = ([simd.splat_f32s(0.0); HELD], first / depth);
-        if adds {
-            sums.copy_from_slice(total);
-        }
-        for term in 0..terms.count() {
-            let (row, weights) = terms.get(term, first..first + span);
-            let (row, weights) =
-                (S::as_simd_f32s(&row[first..][..span]).0, &weights[head..][..span.div_ceil(depth)]);
-            for v in 0..HELD {
-                let weight = if depth >= span { weights[0] } else { weights[v * S::F32_LANES / depth] };
-                sums[v] = simd.mul_add_e_f32s(simd.splat_f32s(weight), row[v], sums[v]);
-            }
-        }
-        total.copy_from_slice(&sums);
-        first += span;
-    }
+    let tiled = tiles::<S, HELD>(simd, total, 0, adds, depth, &terms);
+    let (tiled, width) = (tiles::<S, { HELD / 2 }>(simd, total, tiled, adds, depth, &terms), total.len());
     if tiled < width {
         if !adds {
             total[tiled..].fill(0.0);
@@ -113,4 +92,38 @@ pub fn weighted_sum<S: Lanes>(simd: S, total: &mut [f32], adds: bool, depth: usi
             }
         }
     }
+}
+
+/// Sums as many runs of `N` vectors as fit, from column `first` on, and gives the column after them.
+#[inline(always)]
+fn tiles<S: Lanes, const N: usize>(
+    simd: S,
+    total: &mut [f32],
+    mut first: usize,
+    adds: bool,
+    depth: usize,
+    terms: &impl Terms,
+) -> usize {
+    let span = N * S::F32_LANES;
+    let fits =
+        depth.is_multiple_of(S::F32_LANES) && (span.is_multiple_of(depth) || depth.is_multiple_of(span));
+    while fits && first + span <= total.len() {
+        let total = S::as_mut_simd_f32s(&mut total[first..][..span]).0;
+        let (mut sums, head) = ([simd.splat_f32s(0.0); N], first / depth);
+        if adds {
+            sums.copy_from_slice(total);
+        }
+        for term in 0..terms.count() {
+            let (row, weights) = terms.get(term, first..first + span);
+            let (row, weights) =
+                (S::as_simd_f32s(&row[first..][..span]).0, &weights[head..][..span.div_ceil(depth)]);
+            for v in 0..N {
+                let weight = if depth >= span { weights[0] } else { weights[v * S::F32_LANES / depth] };
+                sums[v] = simd.mul_add_e_f32s(simd.splat_f32s(weight), row[v], sums[v]);
+            }
+        }
+        total.copy_from_slice(&sums);
+        first += span;
+    }
+    first
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::simd::{Isa, exp, row, vectorized};
+use super::simd::{Isa, exp, row, sigmoid, vectorized};
 use super::work::GRAIN;
 use crate::ops::{Choices, Target, Tensor, host};
 
@@ -75,13 +75,6 @@ fn of_row(target: &Target, i: usize, scores: &mut [f32]) -> f32 {
             total
         }
     }
-}
-
-/// σ(x), and e^-|x|.
-#[inline(always)]
-fn sigmoid(x: f32) -> (f32, f32) {
-    let power = exp(-x.abs());
-    ((if x > 0.0 { 1.0 } else { power }) / (1.0 + power), power)
 }
 
 #[inline(always)]

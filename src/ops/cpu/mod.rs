@@ -8,11 +8,13 @@ mod gemm;
 mod heads;
 mod linear;
 mod loss;
+mod norm;
 mod score;
 mod select;
 mod simd;
 mod work;
 
+pub use score::Best;
 use simd::Isa;
 
 use super::host::{Clock, host_storage};
@@ -95,7 +97,7 @@ impl Backend for Cpu {
     }
 
     fn norm(&self, tape: &mut Tape, x: Tensor, gain: Tensor, bias: Tensor) -> Result<Tensor> {
-        Ok(elementwise::norm(self.isa, tape, x, gain, bias))
+        Ok(norm::norm(self.isa, tape, x, gain, bias))
     }
 
     fn mix(&self, tape: &mut Tape, a: Tensor, b: Tensor, shares: [f32; 2]) -> Result<Tensor> {

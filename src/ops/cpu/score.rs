@@ -155,14 +155,14 @@ pub fn rank(
 ) -> Vec<Standing> {
     let (q, table, cols) = (queries.host(), x.host(), x.cols);
     let start = |query: usize| {
-        let rivals = (candidates.ranges[query].len() - candidates.excluded.get(query).len()) as u32;
+        let rivals = candidates.ranges[query].len() - candidates.excluded.get(query).len();
         let standing = |&answer: &u32| {
             let score = vectorized!(isa, |simd| chained(
                 simd,
                 row(q, query, cols),
                 row(table, answer as usize, cols)
             ));
-            Standing { score, above: if score.is_nan() { rivals } else { 0 }, tied: 0 }
+            Standing::uncounted(score, rivals)
         };
         answers.get(query).iter().map(standing).collect::<Vec<_>>()
     };
@@ -176,22 +176,46 @@ pub fn top(
     candidates: &Candidates,
     count: usize,
 ) -> Lists<(u32, f32)> {
-    // The sort is stable and rows come in order, so the lower of two equals stays first.
-    let trim = |best: &mut Vec<(u32, f32)>| {
-        best.sort_by(|a, b| b.1.partial_cmp(&a.1).expect("NaN is never taken"));
-        best.truncate(count);
-    };
-    let visit = |(best, bar): &mut (Vec<(u32, f32)>, f32), first: u32, scores: &[f32]| {
-        let least = *bar;
-        if vectorized!(isa, scores.iter().fold(false, |any, &score| any | (score >= least))) {
-            best.extend((first..).zip(scores.iter().copied()).filter(|&(_, score)| score >= least));
-            if best.len() >= count.saturating_mul(2) {
-                trim(best);
-                *bar = best.last().map_or(f32::INFINITY, |last| last.1.next_up());
+    scan(isa, queries, x, candidates, |_| Best { isa, ..Best::new(count) }, Best::offer)
+        .into_iter()
+        .map(Best::finish)
+        .collect()
+}
+
+/// The best few of some scores, which are offered in the order of their rows.
+pub struct Best {
+    isa: Isa,
+    count: usize,
+    found: Vec<(u32, f32)>,
+    /// A lower score can't be among them.
+    bar: f32,
+}
+
+impl Best {
+    pub fn new(count: usize) -> Self {
+        Self { isa: Isa::default(), count, found: Vec::new(), bar: f32::NEG_INFINITY }
+    }
+
+    /// The scores of the rows from `first` on. NaN is never taken.
+    pub fn offer(&mut self, first: u32, scores: &[f32]) {
+        let bar = self.bar;
+        if vectorized!(self.isa, scores.iter().fold(false, |any, &score| any | (score >= bar))) {
+            self.found.extend((first..).zip(scores.iter().copied()).filter(|&(_, score)| score >= bar));
+            if self.found.len() >= self.count.saturating_mul(2) {
+                self.trim();
+                self.bar = self.found.last().map_or(f32::INFINITY, |last| last.1.next_up());
             }
         }
-    };
-    let mut found = scan(isa, queries, x, candidates, |_| (Vec::new(), f32::NEG_INFINITY), visit);
-    found.par_iter_mut().for_each(|(best, _)| trim(best));
-    found.into_iter().map(|(best, _)| best).collect()
+    }
+
+    pub fn finish(mut self) -> Vec<(u32, f32)> {
+        self.trim();
+        self.found
+    }
+
+    /// The sort is stable, so the lower of two rows with one score stays first.
+    fn trim(&mut self) {
+        self.found.sort_by(|a, b| b.1.partial_cmp(&a.1).expect("NaN is never taken"));
+        self.found.truncate(self.count);
+    }
 }

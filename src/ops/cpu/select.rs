@@ -63,9 +63,12 @@ pub fn concat(isa: Isa, tape: &mut Tape, parts: Vec<Tensor>) -> Tensor {
     tape.record(y, &vars.clone(), move |gradient, gradients| {
         let mut rest = gradient.host();
         for (var, count) in vars.into_iter().zip(counts) {
-            let mut part = host::dirty(count, cols);
-            copy(rest.split_off(..count * cols).expect("the parts make up the whole"), part.host_mut());
-            contribute(isa, gradients, var, part);
+            let own = rest.split_off(..count * cols).expect("the parts make up the whole");
+            if var.needs_gradient() {
+                let mut part = host::dirty(count, cols);
+                copy(own, part.host_mut());
+                contribute(isa, gradients, var, part);
+            }
         }
         Ok(())
     })

@@ -172,6 +172,13 @@ pub fn exp(x: f32) -> f32 {
     if x < -60.0 { 0.0 } else { value }
 }
 
+/// σ(x), and e^-|x|.
+#[inline(always)]
+pub fn sigmoid(x: f32) -> (f32, f32) {
+    let power = exp(-x.abs());
+    ((if x > 0.0 { 1.0 } else { power }) / (1.0 + power), power)
+}
+
 /// Asks for `len` values from `start` to be brought into the cache. Any address will do.
 #[inline(always)]
 pub fn prefetch(start: *const f32, len: usize) {

@@ -5,9 +5,12 @@ use std::cell::OnceCell;
 use super::card::Card;
 use super::dense::Count;
 use super::launch::{args, argument};
-use super::lists::RowLists;
+use super::lists::{Order, RowLists};
 use super::memory::Buffer;
 use crate::error::Result;
+use crate::graph::Lists;
+use crate::ops::{Block, Handle};
+use crate::sample;
 
 /// What a [`Block`](crate::ops::Block)'s `edges` holds.
 pub struct Edges {
@@ -66,5 +69,45 @@ impl Edges {
         card.launch("finish_outgoing", edges.max(relations.bound + 1), arguments)?;
         let by_relation = RowLists { offsets, lists: relations, ..sorted };
         Ok(self.outgoing.get_or_init(|| Outgoing { by_source, by_relation, dst }))
+    }
+}
+
+impl Card {
+    pub fn send_block(&self, block: &sample::Block) -> Result<Block> {
+        let owners = |lists: &Lists| -> Vec<u32> {
+            lists.iter().zip(0..).flat_map(|(list, at)| list.iter().map(move |_| at)).collect()
+        };
+        let [own, sources, queries, segments, edges] =
+            [&block.own, &block.sources, &block.queries, &block.segments, &block.edges]
+                .map(|lists| self.send_lists(lists));
+        let (sources, segments, edges) = (sources?, segments?, edges?);
+        let [segment_query, segment_dst, edge_segment, edge_id] = self.send_all([
+            &block.segment_query,
+            &owners(&block.segments),
+            &owners(&block.edges),
+            &block.edge_ids,
+        ])?;
+        let on_card = Edges {
+            destinations: segments.lists,
+            dst_offsets: segments.offsets,
+            by_segment: edges.positions(),
+            segment_relation: segments.items,
+            segment_query,
+            segment_dst,
+            edge_source: edges.items,
+            edge_segment,
+            edge_id,
+            segment_degree: self.send(&block.segment_degree)?,
+            source_degree: self.send(&block.source_degree)?,
+            sources: sources.positions(),
+            most_outgoing: block.edge_ids.len(),
+            outgoing: OnceCell::new(),
+        };
+        Ok(Block {
+            own: own?.into_rows(Order::of(&block.own)),
+            sources: sources.into_rows(Order::of(&block.sources)),
+            queries: queries?.into_rows(Order::of(&block.queries)),
+            edges: Handle::new(on_card),
+        })
     }
 }

@@ -114,6 +114,10 @@ impl Backend for Cuda {
         graph.0.get::<sample::Graph>().sample(&self.0, request)
     }
 
+    fn block(&self, block: &Arc<crate::sample::Block>) -> Result<Block> {
+        self.0.send_block(block)
+    }
+
     fn linear(
         &self,
         tape: &mut Tape,

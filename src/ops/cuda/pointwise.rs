@@ -25,6 +25,7 @@ impl Card {
             Activation::Elu => 0,
             Activation::Relu => 1,
             Activation::None => 2,
+            Activation::Sigmoid => 3,
         };
         let (y, input) = (self.dense_over(&x, &x.shape.rows)?, x.shape.clone());
         self.launch("activate", input.cells(), args![x, input.rows, input.cols, kind, dropout, y])?;

@@ -31,7 +31,7 @@ pub fn cases(suite: &mut Suite) {
     suite.add("concat", concat);
     suite.add("activate Elu with dropout", |t| activate(t, Activation::Elu, true, 4.0));
     suite.add_thorough("activate Elu huge", |t| activate(t, Activation::Elu, false, 256.0));
-    for activation in [Activation::Elu, Activation::Relu, Activation::None] {
+    for activation in [Activation::Elu, Activation::Relu, Activation::Sigmoid, Activation::None] {
         suite.add_thorough(&format!("activate {activation:?}"), move |t| activate(t, activation, false, 4.0));
     }
     for activation in [Activation::Relu, Activation::None] {
