@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::options::{Global, Serving};
-use super::output::{Table, print};
+use super::output::{Table, print, print_json};
 use super::picture;
-use super::rows::{Output, extension, inert_json};
+use super::rows::{Output, extension};
 use crate::error::{Error, Result};
-use crate::serve::{Asked, Explanation, Need};
+use crate::serve::{Asked, Explanation, Need, Triple};
 use crate::text::printable;
 
 /// Show the edges that one prediction rests on
@@ -58,7 +58,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         tracing::info!("drew it in {}", path.display());
     }
     if global.json {
-        return print(inert_json(serde_json::to_string_pretty(&found).expect("its keys are text")));
+        return print_json(&found);
     }
     print(headline(&found).join("\n"))?;
     if found.edges.is_empty() {
@@ -78,7 +78,24 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             &format!("{:.4}", own.drop),
         ]);
     }
-    print(format!("\n{table}"))
+    print(format!("\n{table}"))?;
+    if !found.paths.is_empty() {
+        print("\nweight  path")?;
+    }
+    found.paths.iter().try_for_each(|path| {
+        let step = |(edge, ends): (&Triple, &[String])| {
+            let [tail, head] = if edge.undirected {
+                ["-", "-"]
+            } else if edge.src == ends[0] {
+                ["-", "->"]
+            } else {
+                ["<-", "-"]
+            };
+            format!(" {tail}{}{head} {}", edge.relation, ends[1])
+        };
+        let steps: String = path.edges.iter().zip(path.nodes.windows(2)).map(step).collect();
+        print(printable(&format!("{:.4}  {}{steps}", path.weight, path.nodes[0])))
+    })
 }
 
 /// The prediction, and what was done to explain it.

@@ -14,7 +14,19 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(value).expect("its keys are text"))
+    print(inert_json(serde_json::to_string_pretty(value).expect("its keys are text")))
+}
+
+/// JSON with the controls escaped that JSON itself lets through. It parses to the same value.
+pub fn inert_json(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return json;
+    }
+    let spell = |c: char| match c.to_string() {
+        own if c < '\x7f' || printable(&own) == own => own,
+        _ => format!("\\u{:04x}", u32::from(c)),
+    };
+    json.chars().map(spell).collect()
 }
 
 pub fn write_csv(path: &Path, header: &[String], rows: &[Vec<String>]) -> Result<()> {

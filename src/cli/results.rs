@@ -51,7 +51,7 @@ fn breakdown(title: &str, slices: &IndexMap<String, Slice>) -> Table {
 fn caveats(evaluation: &Evaluation) -> Result<()> {
     evaluation.sampled.iter().try_for_each(|how| print(format!("sampled: {how}")))?;
     if evaluation.left_out > 0 {
-        print(format!("left out: {} edges that the model trained on", evaluation.left_out))?;
+        print(format!("left out: {} examples that the model trained on", evaluation.left_out))?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use parquet::data_type::{BoolType, ByteArray, ByteArrayType, FloatType};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
+use super::output::inert_json;
 use crate::config::Config;
 use crate::error::{Error, IoContext, Result};
 use crate::text::printable;
@@ -121,18 +122,6 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
     }
-}
-
-/// JSON with the controls escaped that JSON itself lets through. It parses to the same value.
-pub fn inert_json(json: String) -> String {
-    if json.bytes().all(|byte| byte < 0x7f) {
-        return json;
-    }
-    let spell = |c: char| match c.to_string() {
-        own if c < '\x7f' || printable(&own) == own => own,
-        _ => format!("\\u{:04x}", u32::from(c)),
-    };
-    json.chars().map(spell).collect()
 }
 
 pub struct Rows {

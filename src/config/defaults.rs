@@ -15,6 +15,16 @@ pub struct Shape {
     pub examples: usize,
     /// Whether a class has under a tenth of the training examples that the largest has.
     pub has_rare_class: bool,
+    /// Whether some node type has wide sparse features.
+    pub has_words: bool,
+    pub has_edge_features: bool,
+}
+
+impl Shape {
+    /// Whether a model has to be held back from learning the labels by heart, and one batch can hold them.
+    pub(super) fn has_few_labels(&self) -> bool {
+        self.examples <= 5000 && self.edges <= MANY_EDGES
+    }
 }
 
 impl Default for Task {
@@ -38,6 +48,8 @@ impl Default for Task {
             rank: Rank::Both,
             negatives: Count::Some(64),
             decoder: Decoder::Complex,
+            reciprocal: false,
+            penalty: 0.0,
             loss: Loss::Softmax,
         }
     }
@@ -65,6 +77,10 @@ impl Default for Model {
             pool: Pool::Mean,
             relations: Relations::Separate,
             vectors: Vectors::Featureless,
+            paths: Paths::None,
+            path_hops: 3,
+            path_width: 32,
+            path_budget: 1000,
         }
     }
 }
@@ -93,66 +109,78 @@ const MANY_EDGES: usize = 2_000_000;
 const MANY_RELATIONS: usize = 32;
 /// Up to this many nodes, scoring all of them costs no more than the layers do.
 const FEW_NODES: usize = 8_000;
-/// Up to this many labels, a model has to be held back from learning them by heart.
-const FEW_LABELS: usize = 5_000;
 
 impl Config {
     /// Fills in the settings that the user left out.
     pub fn fill_defaults(&mut self, shape: &Shape) -> Result<()> {
-        let mut task = Task {
-            objective: self.task.objective,
-            positive: self.task.positive.clone(),
-            split_by: self.task.split_by,
-            ..Task::default()
-        };
-        if shape.has_rare_class {
-            task.class_weights = ClassWeights::Balanced;
-        }
-        if shape.nodes <= FEW_NODES && (self.task.loss == Loss::Softmax) {
-            task.negatives = Count::All;
+        let (mut task, mut model, mut train) = self.plain(shape);
+        if !self.gives("model.layer") && !self.gives("task.decoder") {
+            self.choose_model(shape, &mut task, &mut model, &mut train);
         }
         if self.task.loss == Loss::Bce {
             task.negatives = Count::Some(5);
         }
         self.task = self.over("task", task);
-
-        let (model, train) = self.starting_point(shape);
         self.model = self.over("model", model);
         self.train = self.over("train", train);
         self.fit_together(shape)?;
+        self.refuse_idle(shape)?;
         self.validate()
     }
 
-    fn starting_point(&self, shape: &Shape) -> (Model, Train) {
-        let (mut model, mut train) = (Model::default(), Train::default());
-        let is_free = !self.gives("model.layer");
+    /// The defaults that add nothing to the model that a config names.
+    fn plain(&self, shape: &Shape) -> (Task, Model, Train) {
+        let Task { objective, positive, split_by, .. } = self.task.clone();
+        let (mut task, mut model, mut train) =
+            (Task { objective, positive, split_by, ..Task::default() }, Model::default(), Train::default());
+        if shape.has_rare_class {
+            task.class_weights = ClassWeights::Balanced;
+        }
         if shape.relations > MANY_RELATIONS {
             model.relations = Relations::Shared;
         }
         match self.task.kind {
-            TaskKind::Link | TaskKind::Edge if is_free => model.vectors = Vectors::All,
-            TaskKind::Link | TaskKind::Edge => {}
-            TaskKind::Node if shape.examples <= FEW_LABELS && shape.edges <= MANY_EDGES => {
-                train.batch_size = Count::All;
-                if is_free {
-                    model = Model {
-                        root: Root::Loop,
-                        dropout: 0.5,
-                        input_dropout: 0.5,
-                        output_dropout: 0.5,
-                        ..model
-                    };
-                    train = Train { lr: 0.01, l2: 5e-4, weight_decay: 0.0, ..train };
-                }
-            }
-            TaskKind::Node => {}
-            TaskKind::Graph => {
-                // A vector of one graph's node says nothing about another graph.
-                model.vectors = Vectors::None;
-                train.batch_size = Count::Some(64);
-            }
+            TaskKind::Link if self.model.paths != Paths::None => train.batch_size = Count::Some(32),
+            TaskKind::Link if shape.nodes <= FEW_NODES => task.negatives = Count::All,
+            TaskKind::Node if shape.has_few_labels() => train.batch_size = Count::All,
+            // A vector of one graph's node says nothing about another graph.
+            TaskKind::Graph => (model.vectors, train.batch_size) = (Vectors::None, Count::Some(64)),
+            _ => {}
         }
-        (model, train)
+        if self.task.decoder == Decoder::None {
+            (model.layers, model.vectors) = (0, Vectors::None);
+        }
+        (task, model, train)
+    }
+
+    /// Refuses the settings that this model would not read.
+    fn refuse_idle(&mut self, shape: &Shape) -> Result<()> {
+        let (has_paths, has_decoder) = (self.model.paths != Paths::None, self.task.decoder != Decoder::None);
+        if !has_paths && !has_decoder {
+            return Err(self
+                .error("task.decoder", "with no decoder and no paths, nothing scores a link")
+                .hint("set `model.paths` to \"typed\" or \"attend\""));
+        }
+        if !has_decoder && (self.model.layers > 0 || self.model.vectors != Vectors::None) {
+            let key = if self.model.layers > 0 { "model.layers" } else { "model.vectors" };
+            return Err(self
+                .error(key, "without a decoder, nothing reads the nodes' vectors")
+                .hint("remove it, or choose another `task.decoder`"));
+        }
+        if shape.has_edge_features && self.model.layers == 0 && self.task.kind != TaskKind::Edge {
+            return Err(self
+                .error("model.layers", "without layers, nothing reads the edges' features")
+                .hint("add a layer, or remove the features"));
+        }
+        for key in ["model.path_hops", "model.path_width", "model.path_budget"] {
+            self.retire(key, !has_paths, "without `model.paths`")?;
+        }
+        self.retire("task.penalty", !has_decoder, "without a decoder")?;
+        self.refuse_unused(
+            "task.reciprocal",
+            self.task.reciprocal && matches!(self.task.decoder, Decoder::Dot | Decoder::None),
+            "with this decoder",
+        )
     }
 
     /// The defaults that follow from other settings.

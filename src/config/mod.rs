@@ -1,5 +1,6 @@
 //! TOML to validated settings.
 
+mod choice;
 mod defaults;
 mod settings;
 mod source;

@@ -25,10 +25,11 @@ choice! {
     SplitBy { Random, Time, TimePerSrc }
     ClassWeights { None, Balanced }
     Rank { Both, Dst, Src }
-    Decoder { Distmult, Complex, Dot }
+    Decoder { Distmult, Complex, Dot, None }
     Loss { Bce, Softmax }
     Layer { Gat, Gatv2, Transformer, Sage, Gcn, Gin }
-    Activation { Elu, Relu, None }
+    Activation { Elu, Relu, Sigmoid, None }
+    Paths { None, Typed, Attend }
     Root { Linear, Loop }
     Norm { None, Layer }
     Residual { None, Previous, Input }
@@ -62,6 +63,9 @@ pub struct Task {
     pub rank: Rank,
     pub negatives: Count,
     pub decoder: Decoder,
+    /// Gives each relation a vector for either end that is asked for.
+    pub reciprocal: bool,
+    pub penalty: f64,
     pub loss: Loss,
 }
 
@@ -89,6 +93,11 @@ pub struct Model {
     pub relations: Relations,
     /// Which node types get a learned vector per node.
     pub vectors: Vectors,
+    pub paths: Paths,
+    pub path_hops: usize,
+    pub path_width: usize,
+    /// Edges a hop, for each query.
+    pub path_budget: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

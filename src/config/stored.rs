@@ -44,6 +44,13 @@ impl Config {
         }
     }
 
+    /// For a config that a run wrote. That has every key that the run reads, so the others stay out of
+    /// any copy of it.
+    pub fn into_stored(mut self) -> Self {
+        self.retired = validate::RETIRABLE.into_iter().filter(|key| !self.gives(key)).collect();
+        self
+    }
+
     /// Every setting by its dotted key, with the paths blanked.
     pub fn settings(&self) -> IndexMap<String, String> {
         fn flatten(prefix: &str, table: &toml::Table, into: &mut IndexMap<String, String>) {

@@ -19,9 +19,27 @@ pub(super) const TASK_KEYS: &[(&str, &[TaskKind])] = {
         ("task.negatives", &[Link]),
         ("task.decoder", &[Link]),
         ("task.loss", &[Link]),
+        ("task.penalty", &[Link]),
+        ("task.reciprocal", &[Link]),
+        ("model.paths", &[Link]),
+        ("model.path_hops", &[Link]),
+        ("model.path_width", &[Link]),
+        ("model.path_budget", &[Link]),
         ("model.pool", &[Graph]),
     ]
 };
+
+/// The keys that [`Config::retire`] may be called with.
+pub(super) const RETIRABLE: [&str; 8] = [
+    "task.valid",
+    "task.test",
+    "task.snapshots",
+    "task.penalty",
+    "model.input_share",
+    "model.path_hops",
+    "model.path_width",
+    "model.path_budget",
+];
 
 const MAX_HIDDEN: usize = 8192;
 const MAX_NEGATIVES: u32 = 65_536;
@@ -56,6 +74,7 @@ impl Config {
 
     /// As [`Config::refuse_unused`], for a key with a default, which then stays out of the run's config.
     pub fn retire(&mut self, key: &'static str, unused: bool, because: &str) -> Result<()> {
+        assert!(RETIRABLE.contains(&key));
         self.retired.extend(unused.then_some(key));
         self.refuse_unused(key, unused, because)
     }
@@ -80,6 +99,7 @@ impl Config {
         )?;
         let affordable = !matches!(task.negatives, Count::Some(count) if count > MAX_NEGATIVES);
         self.require("task.negatives", affordable, &format!("at most {MAX_NEGATIVES}, or \"all\""))?;
+        self.require("task.penalty", (0.0..=1e3).contains(&task.penalty), "from 0 to 1000")?;
         self.require("task.snapshots", (1..=4096).contains(&task.snapshots), "from 1 to 4096")?;
         self.require("task.folds", task.folds.is_none_or(|n| (2..=1000).contains(&n)), "from 2 to 1000")?;
         let fold_exists = task.fold.is_none_or(|fold| (1..=task.folds.unwrap_or(0)).contains(&fold));
@@ -100,6 +120,9 @@ impl Config {
             &format!("from 1 to {MAX_HIDDEN}"),
         )?;
         self.require("model.heads", (1..=MAX_HIDDEN).contains(&model.heads), "from 1 to `model.hidden`")?;
+        self.require("model.path_hops", (1..=32).contains(&model.path_hops), "from 1 to 32")?;
+        self.require("model.path_width", (1..=1024).contains(&model.path_width), "from 1 to 1024")?;
+        self.require("model.path_budget", (1..=1_000_000).contains(&model.path_budget), "from 1 to 1000000")?;
         self.require_share("model.dropout", model.dropout)?;
         self.require_share("model.input_dropout", model.input_dropout)?;
         self.require_share("model.output_dropout", model.output_dropout)?;

@@ -14,6 +14,8 @@ pub struct Messages {
     pub adjacency: Arc<Adjacency>,
     /// The adjacency's relations, reverses and loops included.
     pub relations: Vec<String>,
+    /// For each of the data set's relations, its position among those and its reverse's.
+    pub directions: Vec<[u32; 2]>,
     /// By edge id, as wide as the widest relation's.
     pub features: Option<Matrix>,
     /// The edge that has each id from 1 on.
@@ -39,7 +41,7 @@ impl Messages {
         }
         let by_relation = included.iter().zip(1u32..).map(|(&edge, id)| (edges.relation_of(edge) as u32, id));
         let by_relation = Lists::group(data.relations.len(), by_relation);
-        let (mut lists, mut relations) = (Vec::new(), Vec::new());
+        let (mut lists, mut relations, mut directions) = (Vec::new(), Vec::new(), Vec::new());
         for (relation, ids) in data.relations.iter().zip(by_relation.iter()) {
             let end =
                 |nodes: &[u32]| ids.iter().map(|&id| nodes[included[id as usize - 1] as usize]).collect();
@@ -50,6 +52,7 @@ impl Messages {
                 ids: ids.to_vec(),
                 undirected,
             });
+            directions.push([0, u32::from(!undirected)].map(|reverse| relations.len() as u32 + reverse));
             relations.push(relation.name.clone());
             relations.extend((!undirected).then(|| format!("{} (reverse)", relation.name)));
         }
@@ -75,6 +78,7 @@ impl Messages {
         Self {
             adjacency: Arc::new(Adjacency::new(edges.types.clone(), &lists)),
             relations,
+            directions,
             features: edge_features(data, edges, &included),
             times: times
                 .map_or(Vec::new(), |times| included.iter().map(|&edge| times[edge as usize]).collect()),

@@ -7,6 +7,7 @@ mod input;
 mod layer;
 mod optimizer;
 mod pass;
+mod paths;
 mod state;
 mod weights;
 
@@ -15,4 +16,5 @@ pub use encoder::Encoder;
 pub use head::{EdgeHead, Linear};
 pub use optimizer::Optimizer;
 pub use pass::Pass;
+pub use paths::Paths;
 pub use weights::{Array, Arrays, Axis, Weight, Weights};

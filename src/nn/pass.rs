@@ -3,7 +3,8 @@
 use super::weights::{Id, Weights};
 use crate::config::Activation;
 use crate::error::Result;
-use crate::ops::{Backend, Rows, Tape, Target, Tensor};
+use crate::graph::Lists;
+use crate::ops::{Backend, Rows, Tape, Target, Tensor, Var};
 use crate::random::{Dropout, Key};
 
 pub struct Pass<'a> {
@@ -61,12 +62,27 @@ impl<'a> Pass<'a> {
         self.ops.linear(&mut self.tape, x, rows, weight, bias)
     }
 
+    pub fn rows(&self, rows: Vec<u32>) -> Result<Rows> {
+        self.ops.rows(Lists::one(rows))
+    }
+
     pub fn gather(&mut self, x: Tensor, rows: &Rows) -> Result<Tensor> {
         self.ops.gather(&mut self.tape, x, rows)
     }
 
+    /// Trains as if the loss had `share` times the mean squared length of the rows of `x` added to it.
+    pub(super) fn penalize(&mut self, x: &Tensor, share: f64) -> Result<()> {
+        if share > 0.0 && x.var.needs_gradient() {
+            let slope = (2.0 * share / x.rows as f64) as f32;
+            let values = Tensor { var: Var::CONSTANT, ..x.clone() };
+            let gradient = self.ops.mix(&mut self.tape, values.clone(), values, [slope, 0.0])?;
+            self.tape.seed(x.var, gradient);
+        }
+        Ok(())
+    }
+
     /// The sum of at least one tensor.
-    pub(super) fn sum(&mut self, terms: impl IntoIterator<Item = Tensor>) -> Result<Tensor> {
+    pub fn sum(&mut self, terms: impl IntoIterator<Item = Tensor>) -> Result<Tensor> {
         let mut terms = terms.into_iter();
         let first = terms.next().expect("there is a term");
         terms.try_fold(first, |sum, term| self.ops.mix(&mut self.tape, sum, term, [1.0; 2]))

@@ -122,6 +122,7 @@ fn draw(items: impl Iterator<Item = u32>, most: usize, key: Key) -> Vec<u32> {
 
 /// Each type gets an equal part of the sample, so that a rare one shows.
 fn nodes(model: &Model, key: Key) -> Result<Sample> {
+    model.require_vectors()?;
     let (problem, types) = (model.problem, model.problem.data.nodes.len());
     let of_type = |own| draw(problem.edges.nodes_of(own), MOST_POINTS.div_ceil(types), key);
     let mut nodes: Vec<_> = (0..types).flat_map(of_type).collect();

@@ -53,7 +53,7 @@ impl Run {
             return self.exported_config(overrides);
         }
         let (first_folder, mut config) =
-            (self.identity()?.folder, Config::load(&self.folder.join(CONFIG), overrides)?);
+            (self.identity()?.folder, Config::load(&self.folder.join(CONFIG), overrides)?.into_stored());
         config.find_moved_files(&self.folder, &first_folder);
         Ok(config)
     }
@@ -62,7 +62,8 @@ impl Run {
     fn exported_config(&self, overrides: &[String]) -> Result<Config> {
         let text = Sealed::open(&self.folder)?.read(CONFIG)?;
         let mut config =
-            Config::parse(&self.folder.join(CONFIG), &String::from_utf8_lossy(&text), overrides)?;
+            Config::parse(&self.folder.join(CONFIG), &String::from_utf8_lossy(&text), overrides)?
+                .into_stored();
         // Every key is there already. This is for the checks on how they fit together.
         config.fill_defaults(&Shape::default())?;
         config.nodes.values_mut().for_each(|table| (table.file, table.matrix) = (None, None));

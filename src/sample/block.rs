@@ -176,7 +176,7 @@ impl<'a> Sampler<'a> {
 
 /// `count` distinct positions below `len`, each as likely as any other: one from each of `count` equal
 /// stretches, all turned by a random offset. No pick depends on another, which suits a GPU.
-fn picks(key: Key, len: u32, count: u32) -> impl Iterator<Item = usize> {
+pub(super) fn picks(key: Key, len: u32, count: u32) -> impl Iterator<Item = usize> {
     let turn = key.below(count, len);
     let start = move |pick: u32| (u64::from(pick) * u64::from(len) / u64::from(count)) as u32;
     (0..count).map(move |pick| {

@@ -7,13 +7,19 @@
 //! card build the same one.
 
 mod block;
+mod frontier;
 #[cfg(test)]
 mod tests;
+mod view;
+mod walk;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use block::{Block, Outgoing};
+pub use frontier::{Crossing, Frontier, TRAITS, describe};
+pub use view::View;
+pub use walk::{Limits, Start, Walk};
 
 use crate::graph::{Adjacency, BitSet, Lists, Ranked};
 use crate::random::{Dropout, Key};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::graph::LOOP;
 use crate::graph::adjacency_tests::{Message, Plain};
+use crate::graph::{EdgeList, LOOP};
 
 fn visible(request: &Request, id: u32) -> bool {
     id == LOOP || id < request.horizon && !request.hidden.contains(&id) && request.dropout.keeps(id)
@@ -179,4 +179,35 @@ fn negatives_are_even_over_their_range_and_never_the_answer() {
         }
     }
     assert_eq!(rows[3], [7; 4_001]);
+}
+
+#[test]
+fn a_frontier_keeps_to_its_budget_and_to_the_visible_edges() {
+    // Node 0 is a hub, and 1 - 2 - 3 is a chain that hangs off it.
+    let (src, dst): (Vec<u32>, Vec<u32>) =
+        (4..500).map(|leaf| (0, leaf)).chain([(0, 1), (1, 2), (2, 3), (1, 3)]).unzip();
+    let last = src.len() as u32;
+    let graph =
+        Adjacency::new(vec![0, 500], &[EdgeList { src, dst, ids: (1..=last).collect(), undirected: true }]);
+    let view = View::new(&graph, &[(last, [1, 3])], u32::MAX);
+    assert_eq!([0, 1, 2, 3].map(|node| view.degree(node)), [497, 2, 2, 1]);
+
+    let start = Start {
+        anchor: 1,
+        relations: [0, 0],
+        candidates: 0..500,
+        answer: Some(3),
+        draws: 0,
+        key: Key::new(0),
+    };
+    let walk = &Frontier::new(&view, &[start], Limits { hops: 3, budget: 10 }).walks[0];
+    assert_eq!(walk.hops.iter().map(|hop| hop.edges.items.len()).take(2).collect::<Vec<_>>(), [2, 10]);
+    assert!(
+        walk.hops
+            .iter()
+            .all(|hop| hop.edges.items.len() <= 10 && hop.edges.items.iter().all(|&(_, id)| id != last))
+    );
+    // The chain is followed before the hub, and the anchor's known neighbours are no rivals.
+    assert!((walk.rivals[0] as usize) < walk.hops[1].edges.count());
+    assert!(walk.rivals.iter().all(|&state| ![0, 2].contains(&walk.nodes[state as usize])));
 }

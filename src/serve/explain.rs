@@ -12,13 +12,16 @@ use crate::nn::Pass;
 use crate::sample::Request;
 use crate::task::Head;
 use crate::task::labelled::{self, likeliest, log_sum_exp};
-use crate::task::link::Link;
+use crate::task::link::{Link, Route};
 
 /// Each try works through every edge within reach, so the number of tries falls as that grows.
 const WORK: usize = 8_000_000;
 const TRIES: Range<usize> = 128..2000;
 /// The edges that get no try of their own start out in this many groups.
 const GROUPS: usize = 16;
+/// The edges of this many paths are tried, and the heaviest few paths are shown.
+const ROUTES: usize = 30;
+const SHOWN_ROUTES: usize = 5;
 /// A graph task's graph is drawn whole up to this many edges.
 const DRAWN_EDGES: usize = 80;
 
@@ -42,6 +45,9 @@ pub struct Explanation {
     /// Those that were taken out on their own.
     pub edges_tried: usize,
     pub edges: Vec<Influence>,
+    /// Between a link's ends, for a model that reads paths.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<Path>,
     /// The node, or the two ends, that the prediction is about.
     #[serde(skip)]
     pub subjects: Vec<Node>,
@@ -79,6 +85,14 @@ pub struct Influence {
     pub drop: f64,
 }
 
+#[derive(Serialize)]
+pub struct Path {
+    pub weight: f64,
+    /// From the source to the destination. An edge may point either way along them.
+    pub nodes: Vec<String>,
+    pub edges: Vec<Triple>,
+}
+
 impl Triple {
     pub fn ends(&self) -> [Node; 2] {
         [(&self.src_type, &self.src), (&self.dst_type, &self.dst)]
@@ -105,7 +119,11 @@ impl Served<'_> {
                 (self.seeds(example), link, id, Some(problem.labels().names[output].clone()))
             }
         };
-        let (field, score) = (reach(&self.model, &seeds)?, self.score(subject, Vec::new())?);
+        let routes = match (subject, &self.model.head) {
+            (Subject::Link(link), Head::Link(head)) => head.routes(&self.model, link, top.max(ROUTES))?,
+            _ => Vec::new(),
+        };
+        let (field, score) = (reach(&self.model, &seeds, &routes)?, self.score(subject, Vec::new())?);
         let mut drops = search(field.len(), top, |edges| {
             Ok(score
                 - self.score(subject, field[edges].iter().flat_map(|edge| &edge.ids).copied().collect())?)
@@ -122,10 +140,25 @@ impl Served<'_> {
             Influence { edge: self.triple(*link), hop: *hop, attention: nearest, attention_by_layer, drop }
         };
         let is_graph = problem.kind() == TaskKind::Graph;
-        let context = match is_graph && field.len() <= DRAWN_EDGES {
+        let along = |route: &Route| {
+            route
+                .edges
+                .iter()
+                .filter_map(|&(id, _)| problem.graph.edge(id))
+                .map(|edge| Link::of(problem, edge, u32::MAX))
+                .collect::<Vec<_>>()
+        };
+        let path = |route: &Route| Path {
+            weight: route.weight,
+            nodes: route.nodes.iter().map(|&node| problem.id_of(node).into()).collect(),
+            edges: along(route).into_iter().map(|link| self.triple(link)).collect(),
+        };
+        let shown = &routes[..routes.len().min(top).min(SHOWN_ROUTES)];
+        let mut context: Vec<_> = match is_graph && field.len() <= DRAWN_EDGES {
             true => field.iter().map(|edge| edge.link).collect(),
             false => ways_back(&field, drops.iter().map(|&(at, _)| at)),
         };
+        context.extend(shown.iter().flat_map(along));
         Ok(Explanation {
             task: problem.kind(),
             id,
@@ -139,6 +172,7 @@ impl Served<'_> {
             edges_in_reach: field.len(),
             edges_tried,
             edges: drops.iter().map(influence).collect(),
+            paths: shown.iter().map(path).collect(),
             subjects: seeds.iter().filter(|_| !is_graph).map(|&node| self.node(node)).collect(),
             context: context.iter().map(|link| [link.src, link.dst].map(|node| self.node(node))).collect(),
         })

@@ -8,7 +8,7 @@ use crate::graph::Lists;
 use crate::nn::Pass;
 use crate::sample::sample;
 use crate::task::Model;
-use crate::task::link::Link;
+use crate::task::link::{Link, Route};
 
 /// An edge within reach, with its repeats.
 pub struct Reached {
@@ -23,14 +23,18 @@ pub struct Reached {
     flow: f64,
 }
 
-/// In falling order of flow. A layer without attention counts as weighing a node's edges equally.
-pub fn reach(model: &Model, seeds: &[u32]) -> Result<Vec<Reached>> {
+/// The edges of the `routes`, and then the others in falling order of flow. A layer without attention counts as weighing a node's edges equally.
+pub fn reach(model: &Model, seeds: &[u32], routes: &[Route]) -> Result<Vec<Reached>> {
     let (problem, request) = (model.problem, model.encoder.request(Lists::one(seeds.into())));
     let (blocks, mut pass) =
         (sample(&problem.graph.adjacency, &request).blocks, Pass::new(&model.weights, None));
     pass.attention = Some(Vec::new());
     model.encode(&mut pass, request, false)?;
 
+    let key = |link: Link| {
+        let flips = problem.data.relations[link.relation].is_symmetric() && link.dst < link.src;
+        if flips { (link.relation, link.dst, link.src) } else { (link.relation, link.src, link.dst) }
+    };
     let mut edges = IndexMap::<(usize, u32, u32), Reached>::new();
     // A level's nodes in ascending order, as the blocks have them, each with its flow.
     let mut level: std::collections::BTreeMap<_, _> = seeds.iter().map(|&node| (node, 1.0)).collect();
@@ -50,13 +54,7 @@ pub fn reach(model: &Model, seeds: &[u32]) -> Result<Vec<Reached>> {
                             / *heads as f64
                     });
                     let link = Link::of(problem, edge, u32::MAX);
-                    let flips = problem.data.relations[link.relation].is_symmetric() && link.dst < link.src;
-                    let key = if flips {
-                        (link.relation, link.dst, link.src)
-                    } else {
-                        (link.relation, link.src, link.dst)
-                    };
-                    let entry = edges.entry(key);
+                    let entry = edges.entry(key(link));
                     *shares.entry(entry.index()).or_default() += weight;
                     let (hop, attention) = (blocks.len() - layer, || vec![None; blocks.len()]);
                     let reached = entry.or_insert_with(|| Reached {
@@ -83,6 +81,20 @@ pub fn reach(model: &Model, seeds: &[u32]) -> Result<Vec<Reached>> {
         // Only the ratios count, and a deep stack would overflow.
         let most = below.values().copied().fold(1.0, f64::max);
         level = below.into_iter().map(|(node, flow)| (node, flow / most)).collect();
+    }
+    for &(id, gate) in routes.iter().flat_map(|route| &route.edges) {
+        let Some(link) = problem.graph.edge(id).map(|edge| Link::of(problem, edge, u32::MAX)) else {
+            continue;
+        };
+        let reached = edges.entry(key(link)).or_insert(Reached {
+            link,
+            ids: Vec::new(),
+            hop: 1,
+            attention: vec![gate],
+            flow: 0.0,
+        });
+        reached.ids.push(id);
+        reached.flow = f64::INFINITY;
     }
     let mut edges: Vec<_> = edges.into_values().collect();
     edges.sort_by(|a, b| b.flow.total_cmp(&a.flow));

@@ -14,7 +14,7 @@ mod tables;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use explain::{Explanation, Influence, Node};
+pub use explain::{Explanation, Influence, Node, Triple};
 pub use query::{Asked, Question};
 
 use crate::config::{Config, Names, Objective, Task, TaskKind};

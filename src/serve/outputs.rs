@@ -139,6 +139,7 @@ impl Served<'_> {
         types: Range<usize>,
         mut visit: impl FnMut(u32, &[f32]) -> Result<()>,
     ) -> Result<()> {
+        self.model.require_vectors()?;
         let (model, bounds) = (&self.model, &self.model.problem.edges.types);
         let (nodes, mut pass) = (bounds[types.start]..bounds[types.end], Pass::new(&model.weights, None));
         let request = model.encoder.request(Lists::one(nodes.clone().collect()));

@@ -38,7 +38,8 @@ pub struct Outline {
 impl Outline {
     /// Whether the weights mean something else under another value of this key.
     pub fn is_shape(key: &str) -> bool {
-        key.starts_with("model.") && !key.ends_with("dropout") || key == "task.decoder"
+        key.starts_with("model.") && !key.ends_with("dropout")
+            || matches!(key, "task.decoder" | "task.reciprocal")
     }
 
     pub fn of(model: &Model) -> Self {

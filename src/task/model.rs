@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::{Depth, Evaluation, Problem, Snapshot, labelled, link};
 use crate::config::{self, Count, TaskKind};
 use crate::data::Split;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::graph::Lists;
 use crate::nn::{Arrays, Encoder, Pass, Weights};
 use crate::ops::{Backend, Batch, Resident, Tensor};
@@ -91,6 +91,18 @@ impl<'a> Model<'a> {
             edge_dropout: settings.edge_dropout,
             kept: RefCell::default(),
         })
+    }
+
+    /// Refuses a model whose nodes' vectors no score depends on, and which were therefore never trained.
+    pub fn require_vectors(&self) -> Result<()> {
+        if self.problem.kind() == TaskKind::Link && self.problem.config.task.decoder == config::Decoder::None
+        {
+            return Err(Error::input(
+                "this model scores links by their paths alone, so it has no vector for a node",
+            )
+            .hint("train one with another `task.decoder`"));
+        }
+        Ok(())
     }
 
     pub fn ops(&self) -> &dyn Backend {

@@ -91,6 +91,14 @@ impl Problem {
             edges: edges.count(),
             relations: data.relations.len(),
             examples: training.len(),
+            has_words: data.nodes.iter().any(|nodes| {
+                nodes
+                    .features
+                    .sparse
+                    .as_ref()
+                    .is_some_and(|rows| rows.values.len() >= 5 * nodes.ids.len() && rows.width >= 200)
+            }),
+            has_edge_features: data.relations.iter().any(|relation| relation.features.is_some()),
             has_rare_class: truth.as_ref().is_some_and(Truth::has_rare_class),
         };
         config.fill_defaults(&shape)?;

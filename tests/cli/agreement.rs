@@ -75,6 +75,12 @@ fn every_decoder_and_loss_agrees() {
 }
 
 #[test]
+fn paths_agree() {
+    agree("link", "", "model.paths=typed model.path_width=7 task.reciprocal=true task.penalty=0.1");
+    agree("link", "", "model.paths=attend model.path_budget=20 task.loss=softmax");
+}
+
+#[test]
 fn every_task_and_objective_agrees() {
     for (objective, pool, settings) in [
         ("classify", "mean", "task.class_weights=balanced model.norm=layer"),

@@ -9,6 +9,7 @@ fn threads_change_no_byte() {
     for (kind, settings) in [
         ("link", "model.vectors=all model.edge_dropout=0.1"),
         ("link", "model.layer=transformer model.relations=shared task.loss=softmax task.negatives=all"),
+        ("link", "model.paths=attend model.path_budget=30 task.loss=softmax train.max_steps=6"),
         ("node", "model.layer=gatv2 model.norm=layer nodes.person.features.words=tokens train.fanout=[3,3]"),
         ("edge", "model.layer=gcn edges.knows.features.weight=number"),
         ("graph", "model.layer=gin model.pool=max"),

@@ -5,11 +5,12 @@ use gnn::data::Split;
 use crate::harness::Project;
 use crate::planted::*;
 
-/// Each is tried on every listing. The first is the default model, whatever that is.
+/// Each is tried on every listing. The first is the default model, whatever that is, cut short.
 const MODELS: &[&str] = &[
-    "",
+    "train.epochs=2 train.batch_size=64 model.path_budget=100",
     "model.layer=gat task.decoder=distmult task.loss=bce task.negatives=5 model.hidden=16",
     "model.layer=gcn task.decoder=dot task.loss=softmax task.negatives=5 model.hidden=16 model.root=loop train.fanout=[8,8]",
+    "model.paths=attend model.path_budget=50 model.path_width=8 task.decoder=none task.negatives=8 train.epochs=2 train.batch_size=32",
 ];
 
 /// The ways in which people list one graph.
@@ -57,7 +58,7 @@ fn for_each_run(communities: u32, check: impl Fn(&str, &serde_json::Value)) {
 #[test]
 fn a_random_graph_cannot_be_predicted_however_it_is_listed() {
     for_each_run(1, |name, summary| {
-        for scorer in ["/test", "/baselines/popularity", "/baselines/common_neighbours"] {
+        for scorer in ["/test", "/baselines/popularity", "/baselines/common_neighbours", "/baselines/paths"] {
             // With 600 held-out edges, the standard error is 0.017.
             let auc = number(summary, &format!("{scorer}/auc"));
             assert!((auc - 0.5).abs() < 0.06, "{name}: {scorer} has {auc}");

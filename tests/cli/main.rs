@@ -15,6 +15,7 @@ mod labels;
 mod layers;
 mod layouts;
 mod leaks;
+mod paths;
 mod planted;
 mod predict;
 mod ranking;

@@ -131,7 +131,7 @@ fn the_models_ranks_recall_and_ndcg_agree_with_brute_force() {
 }
 
 #[test]
-fn both_baselines_agree_with_brute_force() {
+fn the_baselines_agree_with_brute_force() {
     for graph in [false, true].map(Graph::new) {
         let baselines = &graph.project.fit("run", "train.epochs=1")["baselines"];
         graph.assert_metrics(&baselines["popularity"], |(src, dst), at_src| {
@@ -145,6 +145,22 @@ fn both_baselines_agree_with_brute_force() {
             let common = neighbours(src).filter(|&middle| src != dst && joined.contains(&(middle, dst)));
             common.map(|middle| 1.0 / neighbours(middle).count() as f32).sum()
         });
+        let edges: BTreeSet<_> = both_ways(&graph.train, graph.undirected).collect();
+        let by_paths = |(src, dst): Pair, at_src: bool| {
+            let (anchor, end) = if at_src { (dst, src) } else { (src, dst) };
+            let ends = |b: &u32| {
+                *b != anchor && end != anchor && edges.contains(&if at_src { (end, *b) } else { (*b, end) })
+            };
+            let weight =
+                |a: u32, b: u32| 1.0 / (neighbours(a).count() as f64 * (neighbours(b).count() as f64).sqrt());
+            neighbours(anchor)
+                .flat_map(|a| neighbours(a).filter(ends).map(move |b| weight(a, b)))
+                .sum::<f64>() as f32
+        };
+        // Sums that are equal but for their order may round apart, and break a tie.
+        let ranks = graph.test.iter().flat_map(|&edge| graph.ranks(edge, &by_paths));
+        let mrr = ranks.map(f64::recip).sum::<f64>() / (2 * graph.test.len()) as f64;
+        assert!((number(baselines, "/paths/mrr") - mrr).abs() < 1e-3, "{mrr} and {baselines}");
     }
 }
 

@@ -86,6 +86,13 @@ fn a_signal_helps_only_if_it_comes_before_the_example() {
 }
 
 #[test]
+fn paths_cross_no_later_edge() {
+    let settings = "model.paths=typed model.path_width=8 model.path_budget=100 model.layers=0 task.loss=softmax train.batch_size=32";
+    let [before, after] = [-2000.0, 0.0].map(|delay| auc(&tagged("link", delay), settings));
+    assert!(before > 0.8 && (after - 0.5).abs() < 0.1, "{before} and {after}");
+}
+
+#[test]
 fn a_node_sees_its_edges_up_to_its_own_time() {
     let [before, after] = [0.0, 0.5].map(|delay| auc(&tagged("node", delay), "edges.tagged.from=event"));
     assert!(before > 0.95 && (after - 0.5).abs() < 0.1, "{before} and {after}");

@@ -3,13 +3,16 @@
 use rayon::prelude::*;
 
 use super::queries::{Questions, Replies};
-use super::{Link, Query};
+use super::{Head, Link, Query};
 use crate::data::Split;
-use crate::graph::{LOOP, Lists};
+use crate::graph::Lists;
 use crate::nn::End;
 use crate::ops::Standing;
 use crate::ops::cpu::count_rivals;
-use crate::task::Problem;
+use crate::sample::View;
+
+/// The path count takes this many of a larger node's neighbours, evenly spaced, to stand for them all.
+const HUB: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) enum Baseline {
@@ -17,6 +20,9 @@ pub(super) enum Baseline {
     Popularity,
     /// Resource allocation (Zhou et al., 2009): Σ 1 / degree over the common neighbours, in any relation.
     CommonNeighbours,
+    /// Σ 1 / (degree(a) sqrt(degree(b))) over the paths anchor - a - b - candidate whose last edge is in
+    /// the asked relation.
+    Paths,
 }
 
 /// Scores that are 0 for most nodes, and never negative.
@@ -41,18 +47,24 @@ impl Tally {
 }
 
 /// What a baseline reads, for one horizon.
-pub(super) enum Scorer {
+pub(super) enum Scorer<'a> {
     /// For each relation and end, the nodes at that end of its training edges.
     Ends(Lists),
     /// Each node's distinct neighbours.
     Neighbours(Lists),
+    /// The same, with the graph and each relation's two directions in it.
+    Paths(Lists, View<'a>, &'a [[u32; 2]]),
 }
 
 impl Baseline {
-    pub const ALL: [(&str, Self); 2] =
-        [("popularity", Self::Popularity), ("common_neighbours", Self::CommonNeighbours)];
+    pub const ALL: [(&'static str, Self); 3] = [
+        ("popularity", Self::Popularity),
+        ("common_neighbours", Self::CommonNeighbours),
+        ("paths", Self::Paths),
+    ];
 
-    pub fn scorer(self, problem: &Problem, horizon: u32) -> Scorer {
+    pub fn scorer<'a>(self, head: &'a Head, horizon: u32) -> Scorer<'a> {
+        let problem = head.problem;
         match self {
             Self::Popularity => {
                 let ends = problem.examples(Split::Train).iter().flat_map(|&edge| {
@@ -67,30 +79,34 @@ impl Baseline {
                 });
                 Scorer::Ends(Lists::group(2 * problem.data.relations.len(), ends))
             }
-            Self::CommonNeighbours => {
-                let graph = &problem.graph.adjacency;
-                let of = |node: u32| {
-                    let entries =
-                        graph.incoming(node).iter().filter(|entry| entry.id != LOOP && entry.id < horizon);
-                    let mut nodes: Vec<_> =
-                        entries.map(|&entry| graph.sender(entry)).filter(|&other| other != node).collect();
-                    nodes.sort_unstable();
-                    nodes.dedup();
-                    nodes
-                };
-                Scorer::Neighbours((0..graph.nodes() as u32).map(of).collect())
+            Self::CommonNeighbours => Scorer::Neighbours(neighbours(&head.view(&[], horizon))),
+            Self::Paths => {
+                let view = head.view(&[], horizon);
+                Scorer::Paths(neighbours(&view), view, &problem.graph.directions)
             }
         }
     }
 }
 
-impl Scorer {
+fn neighbours(view: &View) -> Lists {
+    let of = |node: u32| {
+        let entries = view.graph.incoming(node).iter().filter(|&&entry| view.shows(entry));
+        let mut nodes: Vec<_> =
+            entries.map(|&entry| view.graph.sender(entry)).filter(|&other| other != node).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    };
+    (0..view.graph.nodes() as u32).map(of).collect()
+}
+
+impl Scorer<'_> {
     /// Whether two queries give every node the same score.
     fn is_same(&self, a: Query, b: Query) -> bool {
         (a.relation, a.end) == (b.relation, b.end) && (matches!(self, Self::Ends(_)) || a.anchor == b.anchor)
     }
 
-    fn score(&self, query: Query, tally: &mut Tally) {
+    fn score(&self, query: Query, tally: &mut Tally, midway: &mut Tally) {
         match self {
             Self::Ends(ends) => {
                 ends.get(2 * query.relation + usize::from(query.end == End::Src))
@@ -105,16 +121,38 @@ impl Scorer {
                 // A node shares all its neighbours with itself, which says nothing.
                 tally.scores[query.anchor as usize] = 0.0;
             }
+            Self::Paths(neighbours, view, directions) => {
+                for &first in neighbours.get(query.anchor as usize) {
+                    let seconds = neighbours
+                        .get(first as usize)
+                        .iter()
+                        .step_by(neighbours.range(first as usize).len() / HUB + 1);
+                    let share = 1.0 / seconds.len() as f32;
+                    seconds.for_each(|&second| midway.add(second, share));
+                }
+                // A node's destinations send to it in the reverse direction.
+                let direction = directions[query.relation][usize::from(query.end == End::Dst)];
+                for &second in midway.touched.iter().filter(|&&second| second != query.anchor) {
+                    if let Some(segment) = view.segment(second, direction) {
+                        let share = midway.scores[second as usize]
+                            / (neighbours.range(second as usize).len() as f32).sqrt();
+                        view.edges(segment).for_each(|entry| tally.add(view.graph.sender(entry), share));
+                    }
+                }
+                midway.clear();
+                tally.scores[query.anchor as usize] = 0.0;
+            }
         }
     }
 
     pub fn reply(&self, nodes: usize, questions: &Questions) -> Replies {
-        let start = || (Tally { scores: vec![0.0; nodes], touched: Vec::new(), listed: Vec::new() }, None);
-        let one = |(tally, last): &mut (Tally, Option<Query>), at: usize| {
+        let tally = || Tally { scores: vec![0.0; nodes], touched: Vec::new(), listed: Vec::new() };
+        let start = || (tally(), tally(), None);
+        let one = |(tally, midway, last): &mut (Tally, Tally, Option<Query>), at: usize| {
             let (query, range) = (questions.queries[at], &questions.candidates.ranges[at]);
             if last.replace(query).is_none_or(|last| !self.is_same(last, query)) {
                 tally.clear();
-                self.score(query, tally);
+                self.score(query, tally, midway);
                 tally.listed.clear();
                 tally.listed.extend(
                     tally
@@ -145,7 +183,7 @@ impl Scorer {
             };
             all.into_iter().zip(excluded).zip(decoys).map(reply).collect::<Vec<_>>()
         };
-        let queries = (0..questions.queries.len()).into_par_iter().with_min_len(256);
+        let queries = (0..questions.queries.len()).into_par_iter().with_min_len(128).with_max_len(512);
         let (standings, duels) = queries.map_init(start, one).flatten_iter().unzip();
         Replies { standings, duels }
     }

@@ -31,10 +31,11 @@ struct Outcome {
 }
 
 impl Head<'_> {
-    /// Every node's vector, from the edges before `horizon`.
-    pub fn vectors(&self, model: &Model, horizon: u32, recurs: bool) -> Result<Tensor> {
+    /// Every node's vector, from the edges before `horizon`, unless the model has no decoder to read them.
+    pub fn vectors(&self, model: &Model, horizon: u32, recurs: bool) -> Result<Option<Tensor>> {
         let request = Request { horizon, whole_output: true, ..model.encoder.request(Lists::default()) };
-        Ok(model.encode(&mut Pass::new(&model.weights, None), request, recurs)?.1)
+        let encode = |_| Ok(model.encode(&mut Pass::new(&model.weights, None), request, recurs)?.1);
+        self.decoder.as_ref().map(encode).transpose()
     }
 
     /// The vectors whose inner products with `vectors` are these queries' scores.
@@ -42,7 +43,7 @@ impl Head<'_> {
         let mut pass = Pass::new(&model.weights, None);
         let anchors = model.ops().rows(Lists::one(queries.iter().map(|query| query.anchor).collect()))?;
         let anchors = pass.gather(vectors.clone(), &anchors)?;
-        self.decoder.queries(&mut pass, anchors, queries.iter().map(|query| (query.relation, query.end)))
+        self.queries(&mut pass, anchors, queries)
     }
 
     /// Scores links from elsewhere, given as (relation, src, dst) within their node types.
@@ -96,7 +97,7 @@ impl Head<'_> {
             let vectors =
                 self.vectors(model, parts[0].horizon, depth == Depth::Quick && parts[0].horizon == u32::MAX)?;
             for part in parts {
-                record(&mut outcomes, part, self.reply(model, &vectors, part)?);
+                record(&mut outcomes, part, self.reply(model, vectors.as_ref(), part)?);
             }
         }
 
@@ -138,7 +139,7 @@ impl Head<'_> {
         for (name, baseline) in Baseline::ALL {
             let mut outcomes = vec![Outcome::default(); links.len()];
             for parts in snapshots() {
-                let scorer = baseline.scorer(problem, parts[0].horizon);
+                let scorer = baseline.scorer(self, parts[0].horizon);
                 parts.iter().for_each(|part| record(&mut outcomes, part, scorer.reply(nodes, part)));
             }
             evaluation
@@ -151,7 +152,11 @@ impl Head<'_> {
         Ok(evaluation)
     }
 
-    fn reply(&self, model: &Model, vectors: &Tensor, part: &Questions) -> Result<Replies> {
+    fn reply(&self, model: &Model, vectors: Option<&Tensor>, part: &Questions) -> Result<Replies> {
+        if let Some(paths) = &self.paths {
+            return self.reply_by_paths(paths, model, vectors, part);
+        }
+        let vectors = vectors.expect("a model without paths has a decoder");
         let (ops, asked, mut pass) =
             (model.ops(), self.ask(model, vectors, &part.queries)?, Pass::new(&model.weights, None));
         let standings = ops.rank(&asked, vectors, &part.candidates, &part.answers)?;

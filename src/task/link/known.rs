@@ -14,7 +14,7 @@ pub struct Known {
 }
 
 fn code(query: Query) -> u64 {
-    (2 * query.relation as u64 + query.end as u64) << 32 | u64::from(query.anchor)
+    u64::from(query.kind()) << 32 | u64::from(query.anchor)
 }
 
 impl Known {

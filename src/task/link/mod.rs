@@ -3,28 +3,33 @@
 mod baselines;
 mod evaluate;
 mod known;
+mod paths;
 mod predict;
 mod queries;
+mod routes;
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
 pub use known::Known;
 pub use queries::Query;
+pub use routes::Route;
 
 use super::{Model, Problem, Snapshot};
-use crate::config::{Count, Loss, Rank};
+use crate::config::{self, Count, Loss, Rank};
 use crate::data::Split;
 use crate::error::Result;
 use crate::graph::Lists;
-use crate::nn::{Decoder, End, Pass, Weights};
+use crate::nn::{Decoder, End, Pass, Paths, Weights};
 use crate::ops::{Choices, Target, Tensor};
 use crate::random::Key;
 use crate::sample::{Negatives, Request};
 
 pub struct Head<'a> {
     problem: &'a Problem,
-    pub decoder: Decoder,
+    /// A model has one of these two, or both.
+    decoder: Option<Decoder>,
+    paths: Option<Paths>,
     known: OnceCell<Known>,
     known_in_training: OnceCell<Known>,
 }
@@ -81,9 +86,17 @@ fn ranked_ends(problem: &Problem) -> &'static [End] {
 
 impl<'a> Head<'a> {
     pub(super) fn new(weights: &mut Weights, problem: &'a Problem) -> Result<Self> {
-        let decoder =
-            Decoder::new(weights, problem.config.task.decoder, problem.config.model.hidden, &problem.data)?;
-        Ok(Self { problem, decoder, known: OnceCell::new(), known_in_training: OnceCell::new() })
+        let (config, relations) = (&problem.config, problem.data.relations.len());
+        let decoder = Decoder::new(weights, config, &problem.data)?;
+        let paths = (config.model.paths != config::Paths::None)
+            .then(|| Paths::new(weights, &config.model, relations, problem.graph.relations.len()));
+        Ok(Self {
+            problem,
+            decoder,
+            paths: paths.transpose()?,
+            known: OnceCell::new(),
+            known_in_training: OnceCell::new(),
+        })
     }
 
     /// Every edge of the target relations, in any split.
@@ -124,14 +137,24 @@ impl<'a> Head<'a> {
             link.ask(ends[coin.below(place, ends.len() as u32) as usize])
         };
         let (queries, answers): (Vec<_>, Vec<_>) = batch.examples.iter().zip(0..).map(ask).unzip();
-        let ranges: Vec<_> =
-            queries.iter().map(|query| candidates(problem, query.relation, query.end)).collect();
-        let request = model.training_request(
-            Lists::one(queries.iter().map(|query| query.anchor).collect()),
-            batch,
-            key,
-        );
+        let (scores, choices) = match &self.paths {
+            Some(paths) => self.train_paths(paths, model, pass, (&queries, &answers), batch, key)?,
+            None => self.train_vectors(model, pass, (&queries, answers), batch, key)?,
+        };
+        Ok((scores, if task.loss == Loss::Bce { Target::OneHot(choices) } else { Target::Softmax(choices) }))
+    }
 
+    fn train_vectors(
+        &self,
+        model: &Model,
+        pass: &mut Pass,
+        (queries, answers): (&[Query], Vec<u32>),
+        batch: &Snapshot,
+        key: Key,
+    ) -> Result<(Tensor, Choices)> {
+        let (task, request) = (&self.problem.config.task, self.training_request(model, queries, batch, key));
+        let ranges: Vec<_> =
+            queries.iter().map(|query| candidates(self.problem, query.relation, query.end)).collect();
         let (request, labels, ranges, per_query) = match task.negatives {
             Count::Some(count) => {
                 let negatives = Some(Negatives { answers, ranges, count, key: key.named("negatives") });
@@ -139,19 +162,37 @@ impl<'a> Head<'a> {
             }
             Count::All => (Request { whole_output: true, ..request }, answers, Some(ranges), 1),
         };
+        let terms = queries.len() * if task.loss == Loss::Bce { per_query } else { 1 };
+        let choices = Choices { labels, weights: vec![1.0 / terms as f32; queries.len()], ranges };
+        Ok((self.decode(model, pass, queries, request, per_query)?, choices))
+    }
+
+    fn training_request(&self, model: &Model, queries: &[Query], batch: &Snapshot, key: Key) -> Request {
+        model.training_request(Lists::one(queries.iter().map(|query| query.anchor).collect()), batch, key)
+    }
+
+    /// The decoder's scores of the request's `per_query` candidates for each query, or else of all nodes.
+    fn decode(
+        &self,
+        model: &Model,
+        pass: &mut Pass,
+        queries: &[Query],
+        request: Request,
+        per_query: usize,
+    ) -> Result<Tensor> {
         let (sampled, vectors) = model.encode(pass, request, false)?;
         let anchors = pass.gather(vectors.clone(), &sampled.seeds)?;
-        let asked =
-            self.decoder.queries(pass, anchors, queries.iter().map(|query| (query.relation, query.end)))?;
-        let scores = pass.ops.dot(
+        let asked = self.queries(pass, anchors, queries)?;
+        pass.ops.dot(
             &mut pass.tape,
             asked,
             vectors,
             sampled.candidates.as_ref().map(|rows| (rows, per_query)),
-        )?;
+        )
+    }
 
-        let terms = queries.len() * if task.loss == Loss::Bce { per_query } else { 1 };
-        let choices = Choices { labels, weights: vec![1.0 / terms as f32; queries.len()], ranges };
-        Ok((scores, if task.loss == Loss::Bce { Target::OneHot(choices) } else { Target::Softmax(choices) }))
+    fn queries(&self, pass: &mut Pass, anchors: Tensor, queries: &[Query]) -> Result<Tensor> {
+        let decoder = self.decoder.as_ref().expect("only a decoder asks with vectors");
+        decoder.queries(pass, anchors, queries.iter().map(Query::kind).collect())
     }
 }

@@ -15,6 +15,20 @@ const MOST_ANSWERS: usize = 1 << 22;
 impl Head<'_> {
     /// The links' scores, without the edges whose ids are `hidden`.
     pub fn scores(&self, model: &Model, links: &[Link], hidden: &[u32]) -> Result<Vec<f32>> {
+        let mut scores = self
+            .decoder
+            .as_ref()
+            .map_or(Ok(vec![0.0; links.len()]), |_| self.decoded(model, links, hidden))?;
+        if let Some(paths) = &self.paths {
+            scores
+                .iter_mut()
+                .zip(self.path_scores(paths, model, links, hidden)?)
+                .for_each(|(score, more)| *score += more);
+        }
+        Ok(scores)
+    }
+
+    fn decoded(&self, model: &Model, links: &[Link], hidden: &[u32]) -> Result<Vec<f32>> {
         let mut ends: Vec<_> = links.iter().flat_map(|link| [link.src, link.dst]).collect();
         ends.sort_unstable();
         ends.dedup();
@@ -53,7 +67,7 @@ impl Head<'_> {
         let has_loops: Vec<_> = (0..relations.len())
             .map(|at| edges.rows.range(at).any(|e| edges.src[e] == edges.dst[e]))
             .collect();
-        let size = (MOST_ANSWERS / count.clamp(1, vectors.rows.max(1))).clamp(1, CHUNK);
+        let size = (MOST_ANSWERS / count.clamp(1, problem.graph.adjacency.nodes().max(1))).clamp(1, CHUNK);
         let mut next =
             || Some(queries.by_ref().take(size).collect::<Vec<_>>()).filter(|part| !part.is_empty());
         let Some(first) = next() else { return Ok(()) };
@@ -73,7 +87,15 @@ impl Head<'_> {
                 rivals.ranges.push(range);
                 rivals.excluded.push(excluded);
             }
-            let best = model.ops().top(&self.ask(model, &vectors, &part)?, &vectors, &rivals, count)?;
+            let best = match (&self.paths, &vectors) {
+                (Some(paths), _) => {
+                    self.top_by_paths(paths, model, vectors.as_ref(), &part, &rivals, count)?
+                }
+                (None, vectors) => {
+                    let vectors = vectors.as_ref().expect("a model without paths has a decoder");
+                    model.ops().top(&self.ask(model, vectors, &part)?, vectors, &rivals, count)?
+                }
+            };
             part.iter().zip(best.iter()).try_for_each(|(&query, answers)| visit(query, answers))?;
         }
         Ok(())

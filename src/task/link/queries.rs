@@ -16,6 +16,13 @@ pub struct Query {
     pub anchor: u32,
 }
 
+impl Query {
+    /// Its row in a table with one for each relation and end.
+    pub(super) fn kind(&self) -> u32 {
+        2 * self.relation as u32 + self.end as u32
+    }
+}
+
 /// Distinct queries that share a horizon.
 #[derive(Default)]
 pub(super) struct Questions {

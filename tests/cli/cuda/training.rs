@@ -179,3 +179,20 @@ fn a_step_reads_nothing_back_and_waits_for_nothing() {
         assert_eq!(step.matches("adamw").count(), 1);
     }
 }
+
+#[test]
+fn paths_agree_with_the_cpu() {
+    agrees_with_the_cpu(
+        V100,
+        "link",
+        &[
+            "model.layer='gat'",
+            "model.paths='attend'",
+            "model.path_budget=8",
+            "model.path_hops=2",
+            "model.path_width=6",
+            "task.penalty=0.1",
+            "task.reciprocal=true",
+        ],
+    );
+}
