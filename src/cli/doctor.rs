@@ -118,7 +118,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 }
 
 /// The total and the available bytes, within a container's limit if there is one.
-fn memory() -> (u64, u64) {
+pub(super) fn memory() -> (u64, u64) {
     let wanted =
         sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram());
     let Ok(system) = sysinfo::System::new_with_specifics(wanted) else { return (0, 0) };

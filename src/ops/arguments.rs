@@ -45,6 +45,40 @@ pub enum Score {
     Dot { queries: Tensor, keys: Tensor },
 }
 
+/// A [`Score`] without its tensors, in the order of the kernels' `Score`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScoreKind {
+    Sum,
+    Mean,
+    Symmetric,
+    Additive,
+    Dynamic,
+    Dot,
+}
+
+impl ScoreKind {
+    #[inline(always)]
+    pub fn has_softmax(self) -> bool {
+        matches!(self, Self::Additive | Self::Dynamic | Self::Dot)
+    }
+}
+
+impl Score {
+    /// Its kind, and those of the keys, the queries and the vectors that it has.
+    pub fn parts(&self) -> (ScoreKind, [Option<&Tensor>; 3]) {
+        match self {
+            Self::Sum => (ScoreKind::Sum, [None; 3]),
+            Self::Mean => (ScoreKind::Mean, [None; 3]),
+            Self::Symmetric => (ScoreKind::Symmetric, [None; 3]),
+            Self::Additive { queries, vectors } => {
+                (ScoreKind::Additive, [None, Some(queries), Some(vectors)])
+            }
+            Self::Dynamic { queries, vectors } => (ScoreKind::Dynamic, [None, Some(queries), Some(vectors)]),
+            Self::Dot { queries, keys } => (ScoreKind::Dot, [Some(keys), Some(queries), None]),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct EdgeInput {
     /// `[edge ids, features]`, a constant.

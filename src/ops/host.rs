@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use rayon::prelude::*;
+
 use super::buffer::Buffer;
 use super::{Batch, Block, Handle, Rows, Tensor};
 use crate::data::Matrix;
@@ -22,7 +24,7 @@ pub fn dirty(rows: usize, cols: usize) -> Tensor {
 
 pub fn zeros(rows: usize, cols: usize) -> Tensor {
     let mut tensor = dirty(rows, cols);
-    tensor.host_mut().fill(0.0);
+    tensor.host_mut().par_chunks_mut(1 << 16).for_each(|values| values.fill(0.0));
     tensor
 }
 

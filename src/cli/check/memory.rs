@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::config::{Count, Device, Layer, Norm, Relations, Residual, TaskKind};
+use crate::config::{Count, Device, Layer, Norm, Paths, Relations, Residual, TaskKind};
 use crate::error::Result;
 use crate::graph::Lists;
 use crate::ops::device;
@@ -29,11 +29,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn estimate(problem: &Problem) -> Result<Self> {
-        let wanted =
-            sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        let available = sysinfo::System::new_with_specifics(wanted).ok().map(|system| {
-            system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
-        });
+        let available = Some(crate::cli::doctor::memory().0).filter(|&total| total > 0);
         // Learned vectors that would fill the machine are counted, not made.
         let featureless = problem
             .data
@@ -116,6 +112,15 @@ fn batch(problem: &Problem) -> usize {
         kept += (rows + shared) * model.hidden + block.edges.items.len() * (6 + model.heads);
         widest = widest.max(rows * model.hidden);
     }
+    // Each edge that a query crosses may reach a new node, and several rows are kept for each of those.
+    let crossed = examples.len() * model.path_hops * model.path_budget.min(2 * edges.count());
+    kept += crossed
+        * (16 + model.path_width)
+        * match model.paths {
+            Paths::None => 0,
+            Paths::Typed => 6,
+            Paths::Attend => 10,
+        };
     // Gradients live only while their layer's backward pass runs.
     4 * (kept + widest)
 }

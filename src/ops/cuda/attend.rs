@@ -6,19 +6,8 @@ use super::dense::Dense;
 use super::launch::{Record, args, argument, cells, team, vector};
 use super::memory::Buffer;
 use crate::error::Result;
-use crate::ops::{Attend, Attended, Gradients, Handle, Score, Tape};
+use crate::ops::{Attend, Attended, Gradients, Handle, ScoreKind as Kind, Tape};
 use crate::random::Dropout;
-
-/// In the order of the kernels' `Score`.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Kind {
-    Sum,
-    Mean,
-    Symmetric,
-    Additive,
-    Dynamic,
-    Dot,
-}
 
 /// The kernels' `Attention`. What a kind of score lacks is null.
 struct Attention {
@@ -46,14 +35,9 @@ argument! {
 impl Card {
     pub fn attend(&self, tape: &mut Tape, attend: Attend) -> Result<Attended> {
         let Attend { block, heads, values, score, edges, base, dropout } = attend;
-        let (kind, queries, vectors, keys) = match score {
-            Score::Sum => (Kind::Sum, None, None, None),
-            Score::Mean => (Kind::Mean, None, None, None),
-            Score::Symmetric => (Kind::Symmetric, None, None, None),
-            Score::Additive { queries, vectors } => (Kind::Additive, Some(queries), Some(vectors), None),
-            Score::Dynamic { queries, vectors } => (Kind::Dynamic, Some(queries), Some(vectors), None),
-            Score::Dot { queries, keys } => (Kind::Dot, Some(queries), None, Some(keys)),
-        };
+        let (kind, parts) = score.parts();
+        let [keys, queries, vectors] = parts.map(|part| part.cloned());
+        drop(score);
         let (features, feature_weight) = edges.map(|edges| (edges.features, edges.weight)).unzip();
         let [keys, queries, vectors, features, feature_weight, base] =
             [keys, queries, vectors, features, feature_weight, base].map(Dense::or_null);
@@ -99,7 +83,7 @@ impl Attention {
     }
 
     fn has_softmax(&self) -> bool {
-        self.kind >= Kind::Additive
+        self.kind.has_softmax()
     }
 
     fn has_features(&self) -> bool {

@@ -4,19 +4,10 @@ use super::graphs::{self, Sampling};
 use super::trial::{Extent, coarse};
 use super::{Depth, Shape, Size, Suite, Trial, WIDTHS};
 use crate::error::Result;
+use crate::ops::ScoreKind as Kind;
 use crate::ops::{Attend, EdgeInput, Score};
 
 const EDGE_FEATURES: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Sum,
-    Mean,
-    Symmetric,
-    Additive,
-    Dynamic,
-    Dot,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
@@ -78,7 +69,7 @@ pub fn cases(suite: &mut Suite) {
         add(Variant::new(kind, Sampling::Everything, 7), Size::Large, at + 2);
         add(Variant::new(kind, Sampling::Hidden, 7), Size::Large, 0);
         add(Variant::new(kind, Sampling::All, 2), Size::Large, 4);
-        if matches!(kind, Kind::Additive | Kind::Dynamic | Kind::Dot) {
+        if kind.has_softmax() {
             add(Variant::new(kind, Sampling::WholeOutput, 4), Size::Large, at);
             for (size, extras, width) in [(Size::Small, 0, 3), (Size::Small, 7, 0), (Size::Large, 2, 2)] {
                 add(Variant { huge: true, ..Variant::new(kind, Sampling::All, extras) }, size, width);

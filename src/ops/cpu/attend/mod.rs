@@ -15,28 +15,12 @@ use pulp::Simd;
 
 use super::simd::{Isa, axpy, row};
 use super::work::{contribute, cut};
-use crate::ops::{Attend, Attended, LEAK, Score, Tape, Tensor, Var, host};
+use crate::ops::{Attend, Attended, LEAK, ScoreKind as Kind, Tape, Tensor, Var, host};
 use crate::random::Dropout;
 use crate::sample::Block;
 
 /// How many edges ahead rows are fetched: enough to cover a miss to main memory.
 const AHEAD: usize = 8;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Sum,
-    Mean,
-    Symmetric,
-    Additive,
-    Dynamic,
-    Dot,
-}
-
-impl Kind {
-    fn has_softmax(self) -> bool {
-        matches!(self, Self::Additive | Self::Dynamic | Self::Dot)
-    }
-}
 
 /// The arguments as slices, which threads can share. What a kind does not use is empty.
 #[derive(Clone, Copy)]
@@ -56,18 +40,6 @@ struct Inputs<'a> {
     /// Features per edge.
     features: usize,
     dropout: Dropout,
-}
-
-/// The score's kind, and its keys, queries and vectors.
-fn parts(score: &Score) -> (Kind, [Option<&Tensor>; 3]) {
-    match score {
-        Score::Sum => (Kind::Sum, [None; 3]),
-        Score::Mean => (Kind::Mean, [None; 3]),
-        Score::Symmetric => (Kind::Symmetric, [None; 3]),
-        Score::Additive { queries, vectors } => (Kind::Additive, [None, Some(queries), Some(vectors)]),
-        Score::Dynamic { queries, vectors } => (Kind::Dynamic, [None, Some(queries), Some(vectors)]),
-        Score::Dot { queries, keys } => (Kind::Dot, [Some(keys), Some(queries), None]),
-    }
 }
 
 /// Runs `$body` vectorised, with `$inputs` holding a constant depth where that is a few whole vectors,
@@ -92,7 +64,7 @@ use specialized;
 
 impl<'a> Inputs<'a> {
     fn new(isa: Isa, attend: &'a Attend) -> Self {
-        let (kind, tensors) = parts(&attend.score);
+        let (kind, tensors) = attend.score.parts();
         let [keys, queries, vectors] = tensors.map(|tensor| tensor.map_or(&[][..], Tensor::host));
         let (edges, depth) = (attend.edges.as_ref(), attend.values.cols / attend.heads);
         Self {
@@ -207,7 +179,7 @@ pub fn attend(isa: Isa, tape: &mut Tape, mut attend: Attend) -> Attended {
     let (base_var, inputs) = (Var::of(base.as_ref()), Inputs::new(isa, &attend));
     let (kind, width) = (inputs.kind, inputs.width());
     let mut output = base.unwrap_or_else(|| host::zeros(inputs.block.destinations(), width));
-    let [keys, queries, vectors] = parts(&attend.score).1.map(Var::of);
+    let [keys, queries, vectors] = attend.score.parts().1.map(Var::of);
     let edge_weight = Var::of(attend.edges.as_ref().map(|edges| &edges.weight));
     let vars = [attend.values.var, keys, vectors, edge_weight, queries, base_var];
     let keeps = kind.has_softmax() && vars.iter().any(|var| var.needs_gradient());
