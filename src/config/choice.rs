@@ -84,8 +84,11 @@ impl Config {
         };
         // DistMult starts out as the likeness of two nodes, which features can give at once.
         task.decoder = Decoder::Distmult;
-        if shape.nodes > TABLE_NODES {
+        if shape.nodes > TABLE_NODES && !self.gives("model.vectors") {
             model.vectors = Vectors::None;
+            if !shape.has_node_features && model.layers == 0 {
+                (task.decoder, task.reciprocal) = (Decoder::None, false);
+            }
         }
         (task.negatives, train.batch_size) = (Count::Some(32), Count::Some(batch as u32));
         if !self.gives("train.epochs") && !self.gives("train.max_steps") {

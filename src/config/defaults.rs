@@ -17,6 +17,7 @@ pub struct Shape {
     pub has_rare_class: bool,
     /// Whether some node type has wide sparse features.
     pub has_words: bool,
+    pub has_node_features: bool,
     pub has_edge_features: bool,
 }
 

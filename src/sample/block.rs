@@ -87,12 +87,7 @@ impl<'a> Sampler<'a> {
     /// A segment's edges before the horizon.
     #[inline]
     fn past(&self, segment: usize) -> &'a [Entry] {
-        let (entries, horizon) = (self.graph.entries.get(segment), self.request.horizon);
-        if horizon >= self.graph.edge_ids {
-            entries
-        } else {
-            &entries[..entries.partition_point(|e| e.id < horizon)]
-        }
+        before(self.graph, self.graph.entries.get(segment), self.request.horizon)
     }
 
     #[inline]
@@ -171,6 +166,16 @@ impl<'a> Sampler<'a> {
             graph.types.iter().map(|&first| nodes.partition_point(|&node| node < first) as u32).collect();
         block.own = Lists { offsets, items: own };
         (block, below)
+    }
+}
+
+/// Those of a segment's `entries` that lie before the horizon.
+#[inline]
+pub(super) fn before<'a>(graph: &Adjacency, entries: &'a [Entry], horizon: u32) -> &'a [Entry] {
+    if horizon >= graph.edge_ids {
+        entries
+    } else {
+        &entries[..entries.partition_point(|entry| entry.id < horizon)]
     }
 }
 

@@ -102,10 +102,14 @@ impl Walk {
 /// The traits of a node that no path reaches: its degree in the asked relation, whether that is 0, and
 /// its whole degree. One that is reached also has: 1, whether it is the anchor, the anchor's degree,
 /// and the walk's chances.
+///
+/// A node with no edge passes for one with a single edge. Where the nodes are those that the edges name,
+/// it is only there because of a held-out edge, and standing out would give that away.
 pub fn describe(view: &View, relations: [u32; 2], node: u32) -> [f32; TRAITS] {
     let asked = view.segment(node, relations[1]).map_or(0, |segment| view.segment_degree(segment));
+    let (asked, whole) = if view.degree(node) == 0 { (1, 1) } else { (asked, view.degree(node)) };
     let mut traits = [0.0; TRAITS];
-    traits[..3].copy_from_slice(&[scaled(asked), f32::from(asked == 0), scaled(view.degree(node))]);
+    traits[..3].copy_from_slice(&[scaled(asked), f32::from(asked == 0), scaled(whole)]);
     traits
 }
 

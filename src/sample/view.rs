@@ -1,5 +1,6 @@
 //! The graph as one batch may see it.
 
+use super::block::before;
 use crate::graph::{Adjacency, BitSet, Entry, LOOP};
 
 /// Invariant: every figure here counts visible edges only. A degree that counted a hidden edge would
@@ -19,17 +20,12 @@ impl<'a> View<'a> {
             if hidden.is_empty() { 0 } else { graph.edge_ids as usize },
             hidden.iter().map(|&(id, _)| id),
         );
-        let past = |entries: &[Entry]| {
-            if horizon >= graph.edge_ids {
-                entries.len()
-            } else {
-                entries.partition_point(|entry| entry.id < horizon)
-            }
-        };
         let segment_degree = graph
             .entries
             .iter()
-            .map(|entries| (past(entries) - usize::from(entries[0].id == LOOP)) as u32)
+            .map(|entries| {
+                (before(graph, entries, horizon).len() - usize::from(entries[0].id == LOOP)) as u32
+            })
             .collect();
         let mut view = Self { graph, hidden: ids, horizon, segment_degree, node_degree: Vec::new() };
         for node in BitSet::of(graph.nodes(), hidden.iter().flat_map(|&(_, ends)| ends)).ranked().members {
@@ -46,6 +42,11 @@ impl<'a> View<'a> {
     #[inline]
     pub fn shows(&self, entry: Entry) -> bool {
         entry.id != LOOP && entry.id < self.horizon && !self.hidden.contains(entry.id)
+    }
+
+    /// A segment's edges before the horizon, the hidden ones too.
+    pub fn past(&self, segment: usize) -> &'a [Entry] {
+        before(self.graph, self.graph.entries.get(segment), self.horizon)
     }
 
     pub fn edges(&self, segment: usize) -> impl Iterator<Item = Entry> {

@@ -140,7 +140,7 @@ impl Walk {
         let (graph, depth) = (view.graph, self.hops.len());
         let (mut senders, mut edges, mut shares) = (Vec::new(), Vec::new(), Vec::new());
         for (Offer { state, segment, .. }, count) in taken {
-            let (node, entries) = (self.nodes[state as usize], graph.entries.get(segment as usize));
+            let (node, entries) = (self.nodes[state as usize], view.past(segment as usize));
             let sender = Sender {
                 state,
                 relation: graph.segments.items[segment as usize],

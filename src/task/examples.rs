@@ -141,10 +141,15 @@ impl Examples {
                 examples.follow_given(kind, pairs, edges.by_triple(data), &rows)
             });
         }
+        if kind == TaskKind::Link && examples.timeline.is_some() {
+            examples.keep_new_links(&edges.by_triple(data));
+        }
         past.iter().for_each(|past| examples.leave_out(past, task.test > 0.0));
         for (split, share) in [(Split::Valid, task.valid), (Split::Test, task.test)] {
             if share > 0.0 && !rows.open.is_empty() && examples.of(split).is_empty() {
-                let why = if split_by == SplitBy::Random {
+                let why = if examples.left_out[split as usize] > 0 {
+                    "new examples"
+                } else if split_by == SplitBy::Random {
                     "examples (in each class or relation)"
                 } else {
                     "different times"
@@ -158,6 +163,27 @@ impl Examples {
                 .hint("check `task.target`, the labels, the split and any `where`"));
         }
         Ok(examples)
+    }
+
+    /// A link that repeats an earlier training edge carries messages but is no example. With its source's
+    /// other known links filtered out, it would be the only candidate one hop away, and always rank first.
+    fn keep_new_links(&mut self, triples: &Groups) {
+        let times = &self.timeline.as_ref().expect("the examples are timed").examples;
+        let (seen, mut first) =
+            (BitSet::of(times.len(), self.seen.iter().copied()), vec![None; triples.members.count()]);
+        for (first, members) in first.iter_mut().zip(triples.members.iter()) {
+            *first = members
+                .iter()
+                .copied()
+                .filter(|&edge| seen.contains(edge))
+                .min_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
+        }
+        let repeats = |example: &mut u32| {
+            first[triples.of[*example as usize] as usize].is_some_and(|first| first != *example)
+        };
+        for (examples, left_out) in self.splits.iter_mut().zip(&mut self.left_out) {
+            *left_out += examples.extract_if(.., repeats).count();
+        }
     }
 
     /// A split that is given, or goes by time, can't move an example to training, so it does without it.

@@ -98,6 +98,10 @@ impl Problem {
                     .as_ref()
                     .is_some_and(|rows| rows.values.len() >= 5 * nodes.ids.len() && rows.width >= 200)
             }),
+            has_node_features: data
+                .nodes
+                .iter()
+                .any(|nodes| nodes.features.dense.is_some() || nodes.features.sparse.is_some()),
             has_edge_features: data.relations.iter().any(|relation| relation.features.is_some()),
             has_rare_class: truth.as_ref().is_some_and(Truth::has_rare_class),
         };

@@ -150,7 +150,15 @@ impl<'a> Trainer<'a> {
             (self.model.problem.metric(), self.model.evaluate(Split::Valid, Depth::Quick)?.metrics);
         // A metric that these examples leave undefined can't stop training, and the last weights count.
         if let Some(&score) = metrics.get(metric) {
-            let improves = self.state.best.is_none_or(|best| is_better(metric, score, best.score));
+            // A perfect score comes early on an easy task, long before the weights are any good.
+            let loss_at = |step| self.state.rows.iter().rfind(|row| row.step == step)?.valid.get("loss");
+            let is_surer = |best: Best| {
+                score == 1.0
+                    && best.score == 1.0
+                    && loss_at(best.step).zip(metrics.get("loss")).is_some_and(|(old, new)| new < old)
+            };
+            let improves =
+                self.state.best.is_none_or(|best| is_better(metric, score, best.score) || is_surer(best));
             if !self.state.step.is_multiple_of(self.steps_per_epoch()) {
                 self.state.ends_best = improves;
             } else if !improves {

@@ -170,3 +170,16 @@ fn a_nodes_prediction_does_not_depend_on_which_others_are_asked_for() {
         }
     }
 }
+
+#[test]
+fn a_perfect_validation_score_is_improved_on_by_the_loss() {
+    let project = Project::new();
+    let rows = (0..200).map(|node| format!("{node},{},{}", node % 2, node % 2));
+    let config = format!(
+        "nodes.n = {{ file = 'n.csv', features.x = 'number' }}\nedges.e.file = 'e.csv'\n[task]\nkind = 'node'\nlabel = 'y'{MODEL}"
+    );
+    project.write("n.csv", table("id,x,y", rows)).write("e.csv", "src,dst\n0,2\n").write("job.toml", config);
+    let summary = project.fit("run", "train.lr=0.002");
+    assert_eq!(project.rows("run/metrics.csv")[4]["valid_auc"], "1");
+    assert_eq!(summary["best_step"], summary["steps"]);
+}

@@ -67,6 +67,15 @@ fn a_random_graph_cannot_be_predicted_however_it_is_listed() {
 }
 
 #[test]
+fn a_node_that_only_a_held_out_edge_names_does_not_give_it_away() {
+    let project = Project::new();
+    let config = "edges.e.file = 'e.csv'\ntask = { kind = 'link', valid = 0, test = 0.3 }";
+    project.write("e.csv", edge_table(&Dice::new(8).pairs(3000, 2000, 1))).write("job.toml", config);
+    let auc = number(&project.fit("run", "train.epochs=4"), "/test/auc");
+    assert!(auc < 0.55, "{auc}");
+}
+
+#[test]
 fn communities_are_found_however_they_are_listed() {
     for_each_run(10, |name, summary| {
         let auc = number(summary, "/test/auc");

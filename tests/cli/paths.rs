@@ -11,7 +11,8 @@ use crate::planted::*;
 const FAMILIES: u32 = 60;
 
 /// In each family, `a` is a parent of `b` and knows `d`, and `b` is a parent of `c` and knows `e`. So only
-/// the kinds of the edges tell a grandchild from `e`. The last ten families' answers are the test split.
+/// the kinds of the edges tell a grandchild from `e`. The last ten families' answers are the test split,
+/// and one more family has no answer listed.
 fn families(settings: &str) -> Project {
     let project = Project::new();
     let of = |families: std::ops::Range<u32>, pairs: &[(char, char)]| {
@@ -21,8 +22,8 @@ fn families(settings: &str) -> Project {
         )
     };
     project
-        .write("parent.csv", of(0..FAMILIES, &[('a', 'b'), ('b', 'c'), ('d', 'f')]))
-        .write("knows.csv", of(0..FAMILIES, &[('a', 'd'), ('b', 'e')]))
+        .write("parent.csv", of(0..FAMILIES + 1, &[('a', 'b'), ('b', 'c'), ('d', 'f')]))
+        .write("knows.csv", of(0..FAMILIES + 1, &[('a', 'd'), ('b', 'e')]))
         .write("train.csv", of(0..FAMILIES - 10, &[('a', 'c')]))
         .write("test.csv", of(FAMILIES - 10..FAMILIES, &[('a', 'c')]))
         .write(
@@ -45,13 +46,13 @@ fn a_rule_is_learnt_applied_and_shown() {
         assert!(number(&summary, "/baselines/common_neighbours/mrr") < 0.7);
 
         project.gnn("export run --out model").ok();
-        let best = project.gnn("predict model --src a55 --top 1").ok().stdout;
-        assert!(best.contains("a55,grandparent,c55,"), "{best}");
-        let why = project.result("explain model --src a55 --dst c55");
-        assert_eq!(why["paths"][0]["nodes"], serde_json::json!(["a55", "b55", "c55"]));
+        let best = project.gnn("predict model --src a60 --top 1").ok().stdout;
+        assert!(best.contains("a60,grandparent,c60,"), "{best}");
+        let why = project.result("explain model --src a60 --dst c60");
+        assert_eq!(why["paths"][0]["nodes"], serde_json::json!(["a60", "b60", "c60"]));
         assert!(why["edges"].as_array().unwrap().iter().all(|edge| number(edge, "/drop") > 1.0), "{why:#}");
-        let shown = project.gnn("explain model --src a55 --dst c55").ok().stdout;
-        assert!(shown.contains("a55 -parent-> b55 -parent-> c55"), "{shown}");
+        let shown = project.gnn("explain model --src a60 --dst c60").ok().stdout;
+        assert!(shown.contains("a60 -parent-> b60 -parent-> c60"), "{shown}");
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use gnn::data::Split;
+
 use crate::harness::Project;
 use crate::planted::*;
 
@@ -154,14 +156,25 @@ fn repeated_rows_are_separate_events_only_with_a_time_or_a_label() {
     );
     for (run, keys, task, examples) in [
         ("plain", "", LINK, 4),
-        ("timed", ", time = 'time'", LINK, 40),
+        ("timed", ", time = 'time'", LINK, 0),
         ("labelled", "", "\n[task]\nkind = 'edge'\nlabel = 'label'\nobjective = 'regress'\n", 40),
     ] {
         project.write(
             "job.toml",
             format!("nodes.n = {{}}\nedges.e = {{ file = 'edges.csv'{keys} }}{task}test = 0.2{MODEL}"),
         );
-        assert_eq!(project.fit(run, "train.epochs=1")["evaluation"]["examples"], examples, "{run}");
+        let problem = project.problem("");
+        assert_eq!(problem.examples(Split::Test).len(), examples, "{run}");
+        // A link that only repeats a training edge stays an event, but is nothing new to predict.
+        assert_eq!(
+            [problem.edges.count(), problem.left_out(Split::Test)],
+            match run {
+                "plain" => [20, 0],
+                "timed" => [200, 40],
+                _ => [200, 0],
+            },
+            "{run}"
+        );
     }
 }
 

@@ -129,7 +129,11 @@ impl<'a> Head<'a> {
         // Drawn by place in the batch, as an edge's number depends on how many are held out.
         let ask = |(&edge, place): (&u32, u32)| {
             let link = Link::of(problem, edge, batch.horizon);
-            let ends = if problem.data.relations[link.relation].is_symmetric() {
+            // Weights that belong to one end would otherwise be served untrained.
+            let ends = if self.paths.is_some()
+                || task.reciprocal
+                || problem.data.relations[link.relation].is_symmetric()
+            {
                 &[End::Dst, End::Src]
             } else {
                 ranked_ends(problem)

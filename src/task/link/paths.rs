@@ -122,10 +122,10 @@ impl Head<'_> {
             terms.push(self.decode(model, pass, queries, request, cols)?);
         }
         let ranges = Some(frontier.walks.iter().map(|walk| 0..walk.rivals.len() as u32).collect());
-        Ok((
-            pass.sum(terms)?,
-            Choices { labels: vec![0; count], weights: vec![1.0 / count as f32; count], ranges },
-        ))
+        // An answer with no other edge could only teach that such nodes are answers: see `describe`.
+        let weights =
+            answers.iter().map(|&answer| f32::from(view.degree(answer) > 0) / count as f32).collect();
+        Ok((pass.sum(terms)?, Choices { labels: vec![0; count], weights, ranges }))
     }
 
     /// `each(query, its candidates' scores)` for every query. `vectors` are those of all the nodes.
