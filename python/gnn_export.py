@@ -300,7 +300,7 @@ def _split_name(name: str) -> str:
 
 
 def _assign(table: Table, split: str, rows: Array) -> None:
-    column = table.data.setdefault("_split", np.full(table.rows, "", dtype=object))
+    column: Array = table.data.setdefault("_split", np.full(table.rows, "", dtype=object))
     if ((column[rows] != "") & (column[rows] != split)).any():
         raise ValueError(f"some examples are in the {split} split and in another too")
     column[rows] = split
