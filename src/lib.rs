@@ -6,6 +6,8 @@ pub mod text;
 
 pub mod random;
 
+pub mod par;
+
 pub mod config;
 
 pub mod data;

@@ -1,6 +1,7 @@
 //! Raw tables to a [`Dataset`]: relations get their names and rows, features and labels their encoding.
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::plan::node_target;
 use super::raw::{Raw, RawEdges, RawNodes};
@@ -9,6 +10,7 @@ use super::values::{Values, pick};
 use super::*;
 use crate::config::{Format, Names, TaskKind};
 use crate::error::suggest;
+use crate::par;
 
 /// A relation with what is not settled until all are known.
 struct Pending {
@@ -137,34 +139,14 @@ fn relations_of(
     let encoders = schema.edge_features.entry(table.clone()).or_insert_with(|| features::fit(&columns));
     let features = features::encode_edges(encoders, &columns, src.len())
         .map_err(placed(config, format!("edges.{table}.features")))?;
-    let mut whole =
-        (Relation { src, dst, features, marks: marks(columns, config)?, ..Relation::default() }, labels);
-
-    let mut rows = vec![Vec::new(); relations.len()];
-    if relations.len() > 1 {
-        (0..).zip(relation).for_each(|(row, at)| rows[at as usize].push(row));
-    }
+    let whole = Relation { src, dst, features, marks: marks(columns, config)?, ..Relation::default() };
+    let parts = if relations.len() == 1 {
+        vec![(whole, labels)]
+    } else {
+        deal(&whole, &labels, relation, relations.len())
+    };
     let mut pending = Vec::new();
-    for (raw, own) in relations.into_iter().zip(&rows) {
-        let (all, labels) = &whole;
-        let (part, labels) = if rows.len() == 1 {
-            std::mem::take(&mut whole)
-        } else {
-            let (time, split) = (all.marks.time.as_ref(), all.marks.split.as_ref());
-            let marks =
-                Marks { time: time.map(|x| pick(x, own)), split: split.map(|x| pick(x, own)), labels: None };
-            let features = all.features.as_ref().map(|matrix| matrix.select(own));
-            let label =
-                |c: &Column| Column { name: c.name.clone(), role: Role::Label, values: c.values.select(own) };
-            let part = Relation {
-                src: pick(&all.src, own),
-                dst: pick(&all.dst, own),
-                features,
-                marks,
-                ..Relation::default()
-            };
-            (part, labels.iter().map(label).collect())
-        };
+    for (raw, (part, labels)) in relations.into_iter().zip(parts) {
         // Between two types, the reverse relation is what carries messages back.
         let undirected = undirected && raw.from == raw.to;
         let (from, to) = (types[raw.from].clone(), types[raw.to].clone());
@@ -175,6 +157,24 @@ fn relations_of(
         (schema.name.clone(), schema.from.clone(), schema.to.clone())
     });
     Ok(pending)
+}
+
+/// The rows of `all` and of its `labels` that each of `count` relations has, given each row's `relation`.
+fn deal(all: &Relation, labels: &[Column], relation: Vec<u32>, count: usize) -> Vec<(Relation, Vec<Column>)> {
+    let (offsets, rows) =
+        par::group(count, relation.len(), |rows| rows.map(|row| (relation[row], row as u32)));
+    let part = |span: &[u32]| {
+        let own = &rows[span[0] as usize..span[1] as usize];
+        let (time, split) = (all.marks.time.as_ref(), all.marks.split.as_ref());
+        let marks =
+            Marks { time: time.map(|x| pick(x, own)), split: split.map(|x| pick(x, own)), labels: None };
+        let features = all.features.as_ref().map(|matrix| matrix.select(own));
+        let label =
+            |c: &Column| Column { name: c.name.clone(), role: Role::Label, values: c.values.select(own) };
+        let [src, dst] = [&all.src, &all.dst].map(|end| par::map(own.len(), |at| end[own[at] as usize]));
+        (Relation { src, dst, features, marks, ..Relation::default() }, labels.iter().map(label).collect())
+    };
+    offsets.par_windows(2).map(part).collect()
 }
 
 /// Puts the relations in the schema's order, and returns the label columns of each.

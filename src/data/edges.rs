@@ -1,6 +1,8 @@
 //! Reads an edge table. Known ids are looked up on all threads; new ones are numbered in file order.
 
 use hashbrown::HashMap;
+use indexmap::IndexSet;
+use rayon::prelude::*;
 
 use super::cells::quoted;
 use super::ids::NONE;
@@ -11,6 +13,7 @@ use super::table::{Rows, Wanted};
 use super::{Ids, Texts};
 use crate::config::{Config, TaskKind};
 use crate::error::{Error, Result, nearest};
+use crate::par::carve;
 
 /// The node types that one end of a table's edges may have.
 struct End<'a> {
@@ -59,14 +62,38 @@ impl<'a> End<'a> {
 }
 
 /// One block's rows, those that `where` turns away among them.
-struct Parsed {
-    /// Source and destination in turn. [`NONE`] stands for the next of `new`.
-    ends: Vec<u32>,
-    new: Texts,
-    /// Each row's relation, if a column gives it.
-    names: Ids,
+#[derive(Default)]
+struct Block {
+    /// Source and destination, numbered within their types.
+    ends: Vec<[u32; 2]>,
+    /// Each row's place in `relations`. Empty if the table has just one.
     codes: Vec<u32>,
-    keep: Option<Vec<bool>>,
+    /// The table's numbers for the block's relations.
+    relations: Vec<u32>,
+    /// Empty without `where`.
+    keep: Vec<bool>,
+}
+
+/// A [`Block`] with what only the blocks before it can settle.
+#[derive(Default)]
+struct Parsed {
+    block: Block,
+    /// The ids that the ends of [`NONE`] stand for, in order.
+    new: Texts,
+    /// The block's relations: each is its place in `names`, if a column gives it, and its two types.
+    relations: IndexSet<(Option<u32>, [usize; 2]), foldhash::fast::FixedState>,
+    names: Ids,
+}
+
+impl Block {
+    /// The (relation, ends) of the rows that `where` keeps, or of the others.
+    fn rows(&self, kept: bool) -> impl Iterator<Item = (u32, [u32; 2])> {
+        let rows = if kept { self.ends.len() } else { self.keep.len() };
+        let relation = |row: usize| self.codes.get(row).map_or(0, |&code| self.relations[code as usize]);
+        (0..rows)
+            .filter(move |&row| self.keep.get(row).is_none_or(|&keep| keep == kept))
+            .map(move |row| (relation(row), self.ends[row]))
+    }
 }
 
 struct Reader<'a> {
@@ -74,6 +101,8 @@ struct Reader<'a> {
     edges: &'a EdgePlan,
     ends: [End<'a>; 2],
     within_graphs: bool,
+    /// Whether the table holds one relation.
+    single: bool,
 }
 
 pub fn read_edges(
@@ -85,18 +114,18 @@ pub fn read_edges(
     let table = &edges.table;
     let end = |types, end| End::new(types, &format!("edges.{}.{end}", edges.name), config, plan, nodes);
     let ends = [end(&edges.from, "from")?, end(&edges.to, "to")?];
-    let reader = Reader { plan, edges, ends, within_graphs: config.task.kind == TaskKind::Graph };
+    let single = table.relation.is_none() && edges.from.len() + edges.to.len() == 2;
+    let reader = Reader { plan, edges, ends, within_graphs: config.task.kind == TaskKind::Graph, single };
     let mut keys = vec![Wanted::src(table.src.as_ref()), Wanted::dst(table.dst.as_ref())];
     keys.extend(table.relation.iter().map(|column| Wanted::named("relation", column)));
     keys.extend(table.graph.iter().map(|column| Wanted::named("graph", column)));
 
     let mut raw = RawEdges { name: edges.name.clone(), undirected: table.undirected, ..RawEdges::default() };
-    let single = table.relation.is_none() && edges.from.len() + edges.to.len() == 2;
     if single {
         let (from, to) = (edges.from[0], edges.to[0]);
         raw.relations.push(RawRelation { name: edges.name.clone(), from, to, rejected: Vec::new() });
     }
-    let (mut names, mut places) = (Ids::default(), HashMap::new());
+    let (mut names, mut places, mut blocks) = (Ids::default(), HashMap::new(), Vec::new());
     let merge = |nodes: &mut Vec<RawNodes>, _: &Rows, mut parsed: Parsed| {
         if !parsed.new.is_empty() {
             reader
@@ -104,42 +133,50 @@ pub fn read_edges(
                 .iter()
                 .filter(|end| end.open)
                 .for_each(|end| end.ids(nodes).expect(parsed.new.iter()));
-            let new = parsed.ends.iter_mut().enumerate().filter(|(_, number)| **number == NONE);
+            let new = parsed
+                .block
+                .ends
+                .as_flattened_mut()
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, number)| **number == NONE);
             for ((at, number), id) in new.zip(parsed.new.iter()) {
                 *number = nodes[reader.ends[at % 2].types[0]].ids.intern(id);
             }
         }
-        let pairs = parsed.ends.as_chunks::<2>().0;
-        if single && parsed.keep.is_none() {
-            raw.src.extend(pairs.iter().map(|pair| pair[0]));
-            raw.dst.extend(pairs.iter().map(|pair| pair[1]));
-            return Ok(());
-        }
-        let renamed: Vec<_> = parsed.names.iter().map(|name| names.intern(name)).collect();
-        for (row, pair) in pairs.iter().enumerate() {
-            let ((from, src), (to, dst)) = (reader.ends[0].node(pair[0]), reader.ends[1].node(pair[1]));
-            let name = parsed.codes.get(row).map(|&code| renamed[code as usize]);
+        for (name, [from, to]) in parsed.relations {
+            let name = name.map(|name| names.intern(parsed.names.name(name)));
             let add = || {
                 let name = name.map_or(edges.name.as_str(), |name| names.name(name)).into();
                 raw.relations.push(RawRelation { name, from, to, rejected: Vec::new() });
                 raw.relations.len() as u32 - 1
             };
-            let place = if single { 0 } else { *places.entry((name, from, to)).or_insert_with(add) };
-            if parsed.keep.as_ref().is_some_and(|keep| !keep[row]) {
-                raw.relations[place as usize].rejected.push((src, dst));
-                continue;
-            }
-            raw.relation.extend((!single).then_some(place));
-            raw.src.push(src);
-            raw.dst.push(dst);
+            parsed.block.relations.push(*places.entry((name, from, to)).or_insert_with(add));
         }
+        blocks.push(parsed.block);
         Ok(())
     };
     raw.columns =
         edges.source.read(&keys, nodes, |nodes, rows, keep| reader.parse(nodes, rows, keep), merge)?;
-    raw.src.shrink_to_fit();
-    raw.dst.shrink_to_fit();
+    join(&mut raw, blocks, single);
     Ok(raw)
+}
+
+/// Lays the blocks' rows end to end.
+fn join(raw: &mut RawEdges, blocks: Vec<Block>, single: bool) {
+    for (relation, ends) in blocks.iter().flat_map(|block| block.rows(false)) {
+        raw.relations[relation as usize].rejected.push(ends.into());
+    }
+    let sizes: Vec<_> = blocks.par_iter().map(|block| block.rows(true).count()).collect();
+    let column = |value: fn((u32, [u32; 2])) -> u32| {
+        let mut values = vec![0; sizes.iter().sum()];
+        (carve(&mut values, sizes.iter().copied()), &blocks).into_par_iter().for_each(|(values, block)| {
+            values.iter_mut().zip(block.rows(true)).for_each(|(slot, row)| *slot = value(row));
+        });
+        values
+    };
+    (raw.src, raw.dst) = (column(|(_, [src, _])| src), column(|(_, [_, dst])| dst));
+    raw.relation = if single { Vec::new() } else { column(|(relation, _)| relation) };
 }
 
 impl Reader<'_> {
@@ -160,9 +197,8 @@ impl Reader<'_> {
         });
         let found = [0, 1].map(|end| self.ends[end].ids(nodes).find_all(&ids[end]));
 
-        let ends = Vec::with_capacity(2 * rows.len());
-        let mut parsed =
-            Parsed { ends, new: Texts::default(), names: Ids::default(), codes: Vec::new(), keep: None };
+        let mut parsed = Parsed::default();
+        parsed.block.ends.reserve_exact(rows.len());
         for row in 0..rows.len() {
             let pair = [found[0][row], found[1][row]];
             if pair.contains(&NONE) {
@@ -192,13 +228,16 @@ impl Reader<'_> {
                     ));
                 }
             }
-            parsed.ends.extend(pair);
-            if let Some(keep) = &keep {
-                parsed.keep.get_or_insert_default().push(keep[row]);
-            }
-            if table.relation.is_some() {
-                let name = Some(rows.cell(row, 2)).filter(|name| !name.is_empty());
-                parsed.codes.push(parsed.names.intern(name.ok_or_else(|| empty_id(rows, row, "relation"))?));
+            let [(from, src), (to, dst)] = [0, 1].map(|end| self.ends[end].node(pair[end]));
+            parsed.block.ends.push([src, dst]);
+            parsed.block.keep.extend(keep.as_ref().map(|keep| keep[row]));
+            if !self.single {
+                let name = table.relation.as_ref().map(|_| rows.cell(row, 2));
+                if name == Some("") {
+                    return Err(empty_id(rows, row, "relation"));
+                }
+                let relation = (name.map(|name| parsed.names.intern(name)), [from, to]);
+                parsed.block.codes.push(parsed.relations.insert_full(relation).0 as u32);
             }
         }
         Ok(parsed)

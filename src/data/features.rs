@@ -12,12 +12,15 @@ use super::values::Values;
 use super::{Encoder, Encoding, Features, Ids, Matrix, NodeSchema, SparseRows};
 use crate::config::{Feature, FeatureKind, Normalize};
 use crate::error::{Error, Result};
+use crate::par;
 
 /// The words that a `text` feature keeps, unless `vocabulary` says otherwise.
 const WORDS: usize = 10_000;
 /// Edge features are dense, so a wide category would cost more than the whole graph.
 const WIDEST_EDGE: usize = 4096;
 const MOST_EDGE_VALUES: usize = 1 << 32;
+/// Rows that are worth handing to another thread.
+const ROWS_TOGETHER: usize = 1024;
 
 /// Numbers by value, then words: an order that does not depend on the rows'.
 pub fn by_value(a: &str, b: &str) -> Ordering {
@@ -55,12 +58,15 @@ pub fn fit(columns: &[Column]) -> Vec<Encoder> {
             }
             Values::Splits(_) => return None,
         };
-        if let (Encoding::Names { names, .. }, FeatureKind::Category) = (&encoding, feature.kind) {
-            warn_of_twins(&column.name, names);
-        }
         Some(Encoder { column: column.name.clone(), feature: feature.clone(), encoding })
     };
-    columns.iter().filter_map(fit).collect()
+    let encoders: Vec<_> = columns.par_iter().filter_map(fit).collect();
+    for Encoder { column, feature, encoding } in &encoders {
+        if let (Encoding::Names { names, .. }, FeatureKind::Category) = (encoding, feature.kind) {
+            warn_of_twins(column, names);
+        }
+    }
+    encoders
 }
 
 fn squash(x: f64, feature: &Feature) -> f64 {
@@ -217,7 +223,7 @@ fn dense(bound: &[Bound], matrix: Option<&Matrix>, rows: usize, width: usize) ->
         return None;
     }
     let mut values = vec![0.0; rows * width];
-    values.par_chunks_mut(width).with_min_len(1024).enumerate().for_each_init(
+    values.par_chunks_mut(width).with_min_len(ROWS_TOGETHER).enumerate().for_each_init(
         Vec::new,
         |pairs, (row, out)| {
             matrix.iter().for_each(|matrix| out[..matrix.cols()].copy_from_slice(matrix.row(row)));
@@ -236,20 +242,20 @@ fn sparse(bound: &[Bound], rows: usize, width: usize) -> Result<SparseRows> {
             Error::input("the features have over 4 billion values").hint("keep fewer, with `vocabulary`")
         );
     }
-    let mut out = SparseRows {
-        width,
-        offsets: vec![0],
-        columns: Vec::with_capacity(most),
-        values: Vec::with_capacity(most),
+    // Each row's number of values, and the values.
+    let encode = |first: usize| {
+        let (mut sizes, mut pairs) = (Vec::new(), Vec::new());
+        for row in first..rows.min(first + ROWS_TOGETHER) {
+            let before = pairs.len();
+            bound.iter().for_each(|bound| bound.row(row, &mut pairs));
+            sizes.push(pairs.len() - before);
+        }
+        (sizes, pairs.into_iter().unzip())
     };
-    let mut pairs = Vec::new();
-    for row in 0..rows {
-        bound.iter().for_each(|bound| bound.row(row, &mut pairs));
-        out.columns.extend(pairs.iter().map(|pair| pair.0));
-        out.values.extend(pairs.drain(..).map(|pair| pair.1));
-        out.offsets.push(out.columns.len() as u32);
-    }
-    Ok(out)
+    let (sizes, (columns, values)): (Vec<_>, (Vec<Vec<_>>, Vec<Vec<_>>)) =
+        (0..rows).into_par_iter().step_by(ROWS_TOGETHER).map(encode).unzip();
+    let offsets = par::offsets(sizes.into_iter().flatten());
+    Ok(SparseRows { width, offsets, columns: par::concat(columns), values: par::concat(values) })
 }
 
 pub fn encode_nodes(

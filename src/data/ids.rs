@@ -23,15 +23,29 @@ pub struct Ids {
 struct Slot {
     /// [`NONE`] in a free slot.
     number: u32,
-    /// The id's hash, so that the table grows and rejects without reading any text.
+    /// See [`tag`]. With it the table grows, and rejects, without reading any text.
     tag: u32,
 }
 
+/// Marks a tag that other ids may have too.
+const HASHED: u32 = 1 << 31;
+
+/// The id's hash or, if it is a plain number, that number. No other id has such a tag, so a look-up
+/// is one cache miss in place of three.
 #[inline]
 fn tag(id: &str) -> u32 {
+    if let digits @ ([b'0'] | [b'1'..=b'9', ..]) = id.as_bytes()
+        && digits.len() <= 9
+    {
+        let add =
+            |number: u32, byte: &u8| byte.is_ascii_digit().then(|| 10 * number + u32::from(byte - b'0'));
+        if let Some(number) = digits.iter().try_fold(0, add) {
+            return number;
+        }
+    }
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     hasher.write(id.as_bytes());
-    hasher.finish() as u32
+    hasher.finish() as u32 | HASHED
 }
 
 impl Ids {
@@ -53,11 +67,17 @@ impl Ids {
         found.filter(|&number| number != NONE)
     }
 
+    /// Where the search for `tag` starts. Multiplying by the golden ratio spreads a run of numbers evenly.
+    #[inline]
+    fn home(&self, tag: u32) -> usize {
+        ((u64::from(tag.wrapping_mul(0x9e37_79b9)) * self.slots.len() as u64) >> 32) as usize
+    }
+
     /// The first slot for `tag` that is free, or has that tag and a number that `fits`.
     #[inline]
     fn probe(&self, tag: u32, fits: impl Fn(u32) -> bool) -> usize {
         let mask = self.slots.len() - 1;
-        let mut at = tag as usize & mask;
+        let mut at = self.home(tag);
         while self.slots[at].number != NONE && !(self.slots[at].tag == tag && fits(self.slots[at].number)) {
             at = (at + 1) & mask;
         }
@@ -66,7 +86,7 @@ impl Ids {
 
     #[inline]
     fn place(&self, id: &str, tag: u32) -> usize {
-        self.probe(tag, |number| self.names.bytes(number as usize) == id.as_bytes())
+        self.probe(tag, |number| tag < HASHED || self.names.bytes(number as usize) == id.as_bytes())
     }
 
     /// The id's number, new if the id is.
@@ -102,7 +122,7 @@ impl Ids {
         (first..first + count).map(|number| number.to_string()).collect()
     }
 
-    /// Each id's number, or [`NONE`]. A look-up is a chain of three cache misses. Each link is first
+    /// Each id's number, or [`NONE`]. A look-up is a chain of up to three cache misses. Each link is first
     /// touched for many ids in a loop with nothing else to do, so that the misses overlap.
     pub(super) fn find_all(&self, ids: &[&str]) -> Vec<u32> {
         let mut numbers = vec![NONE; ids.len()];
@@ -116,6 +136,9 @@ impl Ids {
             self.touch(tags);
             for (number, &tag) in numbers.iter_mut().zip(&*tags) {
                 *number = self.slots[self.probe(tag, |_| true)].number;
+            }
+            if tags.iter().all(|&tag| tag < HASHED) {
+                continue;
             }
             for (name, &number) in names.iter_mut().zip(&*numbers) {
                 *name = self.names.bytes((number as usize).min(self.len() - 1));
@@ -135,11 +158,8 @@ impl Ids {
     }
 
     fn touch(&self, tags: &[u32]) {
-        let mask = self.slots.len().wrapping_sub(1);
         black_box(
-            tags.iter()
-                .filter_map(|&tag| self.slots.get(tag as usize & mask))
-                .fold(0, |all, slot| all ^ slot.tag),
+            tags.iter().filter_map(|&tag| self.slots.get(self.home(tag))).fold(0, |all, slot| all ^ slot.tag),
         );
     }
 
@@ -164,8 +184,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_number_is_not_its_other_spellings() {
+        let names = ["0", "00", "7", "07", "7.0", "+7", "70", "999999999", "1000000000", "4294967303", "7a"];
+        let ids: Ids = names.iter().collect();
+        assert_eq!(ids.find_all(&names), (0..11).collect::<Vec<_>>());
+        assert_eq!(ids.find_all(&["70", "8"]), [6, NONE]);
+    }
+
+    #[test]
     fn ids_with_the_same_hash_stay_apart() {
-        // Among this many 32-bit hashes, some twenty pairs are equal.
+        // Among this many 31-bit hashes, some forty pairs are equal.
         let names: Vec<_> = (0..600_000).map(|i| format!("n{i}")).collect();
         let ids: Ids = names[..400_000].iter().collect();
         assert_eq!(ids.len(), 400_000);

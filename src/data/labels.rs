@@ -1,5 +1,7 @@
 //! Label columns to classes or target values, and the choice of objective.
 
+use rayon::prelude::*;
+
 use super::cells::{Missing, Numbers};
 use super::features::{by_value, warn_of_twins};
 use super::ids::NONE;
@@ -147,7 +149,7 @@ pub fn encode(
             Values::Codes { names, codes } if schema.objective == Objective::Classify => {
                 let classes = renumber(names);
                 let class = |&code: &u32| classes.get(code as usize).copied().filter(|&class| class != NONE);
-                return Ok(Labels::Classes(codes.iter().map(class).collect()));
+                return Ok(Labels::Classes(codes.par_iter().map(class).collect()));
             }
             Values::Codes { names, codes } => {
                 let notation = Numbers::new(format, names.iter());

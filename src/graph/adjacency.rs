@@ -4,11 +4,13 @@
 //! undirected relation is itself. A *segment* is a (destination, relation) with at least one edge,
 //! and a *source* is a (relation, source node) with at least one edge.
 
+use std::iter::once;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{BitSet, Lists, accumulate};
+use super::{BitSet, Lists, Ranked};
+use crate::par;
 
 /// The id of the self-loops that `root = "loop"` adds. They are never hidden or dropped.
 pub const LOOP: u32 = 0;
@@ -48,9 +50,6 @@ pub struct Entry {
     pub id: u32,
 }
 
-/// Some entries, each with its segment.
-type Run = [(u32, Entry)];
-
 /// One direction of an [`EdgeList`].
 struct Direction<'a> {
     from: &'a [u32],
@@ -59,15 +58,50 @@ struct Direction<'a> {
     reverse: usize,
 }
 
+/// The nodes that send in one [`Direction`].
+enum Senders {
+    /// In ascending order. With many relations, a bit per node for each would outweigh the edges.
+    Few(Vec<u32>),
+    Many(Ranked),
+}
+
 impl Direction<'_> {
-    /// Calls `visit(from, to, id)` in ascending order of id.
+    /// The (from, to, id) of these edges, in ascending order of id.
     #[inline]
-    fn for_each(&self, mut visit: impl FnMut(u32, u32, u32)) {
-        for ((&from, &to), &id) in self.from.iter().zip(self.to).zip(&self.list.ids) {
-            visit(from, to, id);
-            if self.list.undirected && from != to {
-                visit(to, from, id);
-            }
+    fn messages(&self, edges: Range<usize>) -> impl Iterator<Item = (u32, u32, u32)> {
+        let (from, to, ids) = (&self.from[edges.clone()], &self.to[edges.clone()], &self.list.ids[edges]);
+        from.iter().zip(to).zip(ids).flat_map(|((&from, &to), &id)| {
+            once((from, to, id)).chain((self.list.undirected && from != to).then_some((to, from, id)))
+        })
+    }
+
+    fn senders(&self, nodes: usize) -> Senders {
+        let senders = |edges: Range<usize>| {
+            let mirrored = if self.list.undirected { &self.to[edges.clone()] } else { &[] };
+            self.from[edges].iter().chain(mirrored).copied()
+        };
+        if self.from.len() >= nodes / 64 {
+            return Senders::Many(BitSet::par_of(nodes, self.from.len(), senders).ranked());
+        }
+        let mut members: Vec<_> = senders(0..self.from.len()).collect();
+        members.sort_unstable();
+        members.dedup();
+        Senders::Few(members)
+    }
+}
+
+impl Senders {
+    fn members(&self) -> &[u32] {
+        match self {
+            Self::Few(members) | Self::Many(Ranked { members, .. }) => members,
+        }
+    }
+
+    #[inline]
+    fn rank(&self, node: u32) -> u32 {
+        match self {
+            Self::Few(members) => members.partition_point(|&member| member < node) as u32,
+            Self::Many(set) => set.rank(node),
         }
     }
 }
@@ -85,78 +119,35 @@ impl Adjacency {
                 directions.push(Direction { from: &list.dst, to: &list.src, list, reverse: at });
             }
         }
-        let senders = |direction: &Direction| {
-            let mut set = BitSet::new(nodes);
-            direction.for_each(|from, _, _| set.insert(from));
-            set.ranked()
-        };
-        let senders: Vec<_> = directions.par_iter().map(senders).collect();
-        let sources: Lists = senders.iter().map(|set| set.members.iter().copied()).collect();
+        let senders: Vec<_> = directions.par_iter().map(|direction| direction.senders(nodes)).collect();
+        let sources = Lists::concat(senders.par_iter().map(|own| own.members().to_vec()).collect());
+        let reverses: Vec<_> = directions.iter().map(|direction| direction.reverse).collect();
+        let (segments, source_segment) = segments(nodes, &sources, &reverses);
 
-        // A relation's destinations are the sources of its reverse.
-        let mirrored = directions.iter().zip(0u32..).flat_map(|(direction, relation)| {
-            let sources = &sources;
-            sources.range(direction.reverse).map(move |at| (sources.items[at], (relation, at as u32)))
+        // Relation after relation, so that a node's entries come in the order of its segments.
+        let starts = par::offsets(directions.iter().map(|direction| direction.from.len()));
+        let incoming = Lists::par_group(nodes, starts[directions.len()] as usize, |range| {
+            par::runs(&starts, range).flat_map(|(relation, edges)| {
+                let (first, senders) = (sources.offsets[relation], &senders[relation]);
+                let entry = move |(from, to, id)| (to, Entry { source: first + senders.rank(from), id });
+                directions[relation].messages(edges).map(entry)
+            })
         });
-        let Lists { offsets, items } = Lists::group(nodes, mirrored);
-        let mut source_segment = vec![0; items.len()];
-        items.iter().zip(0..).for_each(|(&(_, source), segment)| source_segment[source as usize] = segment);
-        let segments = Lists { offsets, items: items.iter().map(|&(relation, _)| relation).collect() };
-
-        // Every thread reads all the edges and writes only its own nodes', so none waits for another.
-        let source_of = |relation: usize, node| sources.offsets[relation] + senders[relation].rank(node);
-        let for_each_into = |own: &Range<u32>, visit: &mut dyn FnMut(&Run)| {
-            // Handed over in runs, so that the cache misses of one run overlap.
-            let mut run = Vec::with_capacity(1024);
-            for (relation, direction) in directions.iter().enumerate() {
-                direction.for_each(|from, to, id| {
-                    if own.contains(&to) {
-                        run.push((
-                            source_of(direction.reverse, to),
-                            Entry { source: source_of(relation, from), id },
-                        ));
-                        if run.len() == run.capacity() {
-                            run.iter_mut().for_each(|(at, _)| *at = source_segment[*at as usize]);
-                            visit(&run);
-                            run.clear();
-                        }
-                    }
-                });
-            }
-            run.iter_mut().for_each(|(at, _)| *at = source_segment[*at as usize]);
-            visit(&run);
-        };
-        let share = nodes.div_ceil(rayon::current_num_threads().min(8)).max(1);
-        let owners: Vec<_> =
-            (0..nodes).step_by(share).map(|at| at as u32..(at + share).min(nodes) as u32).collect();
-        let first_segment = |node: u32| segments.offsets[node as usize] as usize;
-        let owned_segments = |own: &Range<u32>| first_segment(own.start)..first_segment(own.end);
-
         let mut offsets = vec![0; segments.items.len() + 1];
-        let counts = carve(&mut offsets[1..], owners.iter().map(|own| owned_segments(own).len()));
-        counts.into_par_iter().zip(&owners).for_each(|(counts, own)| {
-            let first = first_segment(own.start);
-            for_each_into(own, &mut |run| run.iter().for_each(|&(at, _)| counts[at as usize - first] += 1));
-        });
-        accumulate(&mut offsets);
-
-        let mut items: Vec<Entry> = bytemuck::zeroed_vec(offsets[offsets.len() - 1] as usize);
-        let sizes =
-            owners.iter().map(owned_segments).map(|own| (offsets[own.end] - offsets[own.start]) as usize);
-        carve(&mut items, sizes).into_par_iter().zip(&owners).for_each(|(items, own)| {
-            let first = first_segment(own.start);
-            let mut next: Vec<_> =
-                offsets[owned_segments(own)].iter().map(|at| at - offsets[first]).collect();
-            for_each_into(own, &mut |run| {
-                for &(segment, entry) in run {
-                    let next = &mut next[segment as usize - first];
-                    items[*next as usize] = entry;
-                    *next += 1;
-                }
-            });
+        par::for_lists(&segments.offsets, &mut offsets[1..], |nodes, ends| {
+            let own = nodes.flat_map(|node| segments.get(node).iter().map(move |&relation| (node, relation)));
+            for (end, (node, relation)) in ends.iter_mut().zip(own) {
+                let is_no_later = |entry: &Entry| entry.source < sources.offsets[relation as usize + 1];
+                *end = incoming.offsets[node]
+                    + match incoming.get(node) {
+                        all if all.last().is_some_and(is_no_later) => all.len(),
+                        all => all.partition_point(is_no_later),
+                    } as u32;
+            }
         });
         let edge_ids = 1 + lists.iter().filter_map(|list| list.ids.last()).max().unwrap_or(&LOOP);
-        Self { types, segments, entries: Lists { offsets, items }, sources, source_segment, edge_ids }
+        let entries = Lists { offsets, items: incoming.items };
+        Self { types, segments, entries, sources, source_segment, edge_ids }
     }
 
     pub fn nodes(&self) -> usize {
@@ -170,12 +161,8 @@ impl Adjacency {
 
     /// The edges into `node`, over all relations.
     pub fn incoming(&self, node: u32) -> &[Entry] {
-        &self.entries.items[self.incoming_range(node)]
-    }
-
-    pub(super) fn incoming_range(&self, node: u32) -> Range<usize> {
-        let segments = self.segments.range(node as usize);
-        self.entries.offsets[segments.start] as usize..self.entries.offsets[segments.end] as usize
+        let (segments, offsets) = (self.segments.range(node as usize), &self.entries.offsets);
+        &self.entries.items[offsets[segments.start] as usize..offsets[segments.end] as usize]
     }
 
     /// The node that `entry` comes from.
@@ -184,7 +171,16 @@ impl Adjacency {
     }
 }
 
-/// Splits `slice` into consecutive parts of these sizes.
-pub fn carve<T>(mut slice: &mut [T], sizes: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
-    sizes.into_iter().map(|size| slice.split_off_mut(..size).expect("the parts fit the slice")).collect()
+/// [`Adjacency::segments`] and [`Adjacency::source_segment`]: a relation's destinations are the sources of its reverse.
+fn segments(nodes: usize, sources: &Lists, reverses: &[usize]) -> (Lists, Vec<u32>) {
+    let (count, starts) =
+        (sources.items.len(), par::offsets(reverses.iter().map(|&at| sources.range(at).len())));
+    let Lists { offsets, items } = Lists::par_group(nodes, count, |range| {
+        par::runs(&starts, range).flat_map(|(relation, own)| {
+            let first = sources.offsets[reverses[relation]] as usize;
+            own.map(move |at| (sources.items[first + at], [relation as u32, (first + at) as u32]))
+        })
+    });
+    let source_segment = par::scatter(count, count, |range| range.map(|at| (items[at][1], at as u32)));
+    (Lists { offsets, items: par::map(count, |at| items[at][0]) }, source_segment)
 }

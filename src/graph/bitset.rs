@@ -1,6 +1,12 @@
 //! A set of small numbers that can renumber its members.
 
-#[derive(Clone, Default)]
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::par;
+
+#[derive(Clone, Default, Hash)]
 pub struct BitSet {
     words: Vec<u64>,
 }
@@ -22,6 +28,29 @@ impl BitSet {
         let mut set = Self::new(bound);
         members.into_iter().for_each(|member| set.insert(member));
         set
+    }
+
+    /// [`BitSet::of`] on all threads. `members` gives some for any range of `0..count`.
+    pub fn par_of<I: Iterator<Item = u32>>(
+        bound: usize,
+        count: usize,
+        members: impl Fn(Range<usize>) -> I + Sync,
+    ) -> Self {
+        let union = |mut all: Self, more: Self| {
+            all.words.iter_mut().zip(more.words).for_each(|(word, more)| *word |= more);
+            all
+        };
+        let sets = par::parts(count).into_par_iter().map(|part| Self::of(bound, members(part)));
+        sets.reduce_with(union).unwrap_or_else(|| Self::new(bound))
+    }
+
+    /// The numbers below `bound` that are `wanted`.
+    pub fn select(bound: usize, wanted: impl Fn(u32) -> bool + Sync) -> Self {
+        let word = |at: usize| {
+            let numbers = 64 * at..bound.min(64 * at + 64);
+            numbers.fold(0, |word, number| word | u64::from(wanted(number as u32)) << (number % 64))
+        };
+        Self { words: par::map(bound / 64 + 1, word) }
     }
 
     #[inline]

@@ -5,9 +5,10 @@
 
 use rayon::prelude::*;
 
-use super::Lists;
+use super::{BitSet, Lists};
 use crate::data::{Dataset, Relation};
 use crate::error::{Error, Result};
+use crate::par;
 
 #[derive(Debug)]
 pub struct Edges {
@@ -37,17 +38,13 @@ impl Edges {
             ))
             .hint("together they must stay under 2.1 billion"));
         }
-        let mut types: Vec<_> =
-            [0].into_iter().chain(data.nodes.iter().map(|nodes| nodes.ids.len() as u32)).collect();
-        super::accumulate(&mut types);
-        let rows: Lists =
-            data.relations.par_iter().map(distinct_rows).collect::<Vec<_>>().into_iter().collect();
-        let (mut src, mut dst) = (Vec::with_capacity(rows.items.len()), Vec::with_capacity(rows.items.len()));
-        for (relation, rows) in data.relations.iter().zip(rows.iter()) {
-            src.extend(rows.iter().map(|&row| types[relation.from] + relation.src[row as usize]));
-            dst.extend(rows.iter().map(|&row| types[relation.to] + relation.dst[row as usize]));
-        }
-        Ok(Self { types, rows, src, dst })
+        let types = par::offsets(data.nodes.iter().map(|nodes| nodes.ids.len()));
+        let distinct = |relation: &Relation| distinct_rows(relation, data.nodes[relation.from].ids.len());
+        let rows = Lists::concat(data.relations.par_iter().map(distinct).collect());
+        let mut edges = Self { types, rows, src: Vec::new(), dst: Vec::new() };
+        edges.src = edges.map(data, |relation, row| edges.types[relation.from] + relation.src[row]);
+        edges.dst = edges.map(data, |relation, row| edges.types[relation.to] + relation.dst[row]);
+        Ok(edges)
     }
 
     pub fn count(&self) -> usize {
@@ -73,43 +70,65 @@ impl Edges {
     }
 
     /// `value(relation, row)` for each edge.
-    pub fn map<T>(&self, data: &Dataset, value: impl Fn(&Relation, usize) -> T) -> Vec<T> {
-        let rows = data.relations.iter().zip(self.rows.iter());
-        rows.flat_map(|(relation, rows)| rows.iter().map(|&row| value(relation, row as usize))).collect()
+    pub fn map<T: Clone + Default + Send>(
+        &self,
+        data: &Dataset,
+        value: impl Fn(&Relation, usize) -> T + Sync,
+    ) -> Vec<T> {
+        let value = &value;
+        par::collect(self.rows.items.len(), |range| {
+            par::runs(&self.rows.offsets, range).flat_map(|(at, own)| {
+                let relation = &data.relations[at];
+                self.rows.get(at)[own].iter().map(move |&row| value(relation, row as usize))
+            })
+        })
     }
 
     /// All the edges between two nodes, in any relation and either direction, are one group. Any of
     /// them may be a copy or a mirror image of another, whatever the config says.
     pub fn by_pair(&self) -> Groups {
-        Groups::by(self.count(), |edge| pair(self.src[edge], self.dst[edge], true))
+        self.groups(|_| true, |_, _| true)
     }
 
     /// Only the repeats of one triple are a group.
     pub fn by_triple(&self, data: &Dataset) -> Groups {
-        Groups::by(self.count(), |edge| {
-            let relation = self.relation_of(edge as u32);
-            (relation as u32, pair(self.src[edge], self.dst[edge], data.relations[relation].is_symmetric()))
-        })
+        self.groups(
+            |edge| data.relations[self.relation_of(edge as u32)].is_symmetric(),
+            |a, b| self.relation_of(a) == self.relation_of(b),
+        )
+    }
+
+    /// The edges that share a pair of nodes and are `alike`. The groups are numbered in the order of the pairs.
+    fn groups(
+        &self,
+        unordered: impl Fn(usize) -> bool + Sync,
+        alike: impl Fn(u32, u32) -> bool + Sync,
+    ) -> Groups {
+        let (nodes, count) = (self.types[self.types.len() - 1] as usize, self.count());
+        let pairs = sort_by_pair(nodes, count, |edge| pair(self.src[edge], self.dst[edge], unordered(edge)));
+        let is_same = |a: &u64, b: &u64| a >> 32 == b >> 32 && alike(*a as u32, *b as u32);
+        // The extra node stands for the end of the last group.
+        let offsets = par::flatten(nodes + 1, |range| {
+            range.flat_map(|node| {
+                let (first, own) = (pairs.offsets[node], if node < nodes { pairs.get(node) } else { &[0] });
+                let starts = (0..own.len()).filter(move |&at| at == 0 || !is_same(&own[at - 1], &own[at]));
+                starts.map(move |at| first + at as u32)
+            })
+        });
+        let members = Lists { offsets, items: par::map(count, |at| pairs.items[at] as u32) };
+        drop(pairs);
+        let of = par::scatter(count, members.count(), |groups| {
+            groups.flat_map(|group| members.get(group).iter().map(move |&edge| (edge, group as u32)))
+        });
+        Groups { of, members }
     }
 }
 
 impl Groups {
-    fn by<K: Ord + Copy + Send>(count: usize, key: impl Fn(usize) -> K + Sync) -> Self {
-        let mut keyed: Vec<_> = (0..count).into_par_iter().map(|item| (key(item), item as u32)).collect();
-        keyed.par_sort_unstable();
-        let members: Lists =
-            keyed.chunk_by(|a, b| a.0 == b.0).map(|run| run.iter().map(|&(_, item)| item)).collect();
-        let mut of = vec![0; count];
-        for (members, group) in members.iter().zip(0..) {
-            members.iter().for_each(|&item| of[item as usize] = group);
-        }
-        Self { of, members }
-    }
-
     /// Every item is a group of its own.
     pub fn singles(count: usize) -> Self {
-        let of: Vec<_> = (0..count as u32).collect();
-        Self { members: Lists { offsets: (0..=count as u32).collect(), items: of.clone() }, of }
+        let numbers = |count| par::map(count, |item| item as u32);
+        Self { members: Lists { offsets: numbers(count + 1), items: numbers(count) }, of: numbers(count) }
     }
 
     /// The group that `item` is in, itself included.
@@ -118,27 +137,46 @@ impl Groups {
     }
 }
 
-fn pair(src: u32, dst: u32, unordered: bool) -> [u32; 2] {
-    if unordered && dst < src { [dst, src] } else { [src, dst] }
+/// For each of `nodes` nodes, the rows whose `pair` starts with it. Each is the pair's other node and then
+/// the row's number, in 32 bits each and in ascending order.
+fn sort_by_pair(nodes: usize, rows: usize, pair: impl Fn(usize) -> [u32; 2] + Sync) -> Lists<u64> {
+    let keyed = |row: usize| {
+        let [first, other] = pair(row);
+        (first, u64::from(other) << 32 | row as u64)
+    };
+    Lists::par_group(nodes, rows, |rows| rows.map(&keyed)).sorted()
 }
 
-/// The first row of each triple, in each given split that has it.
-fn distinct_rows(relation: &Relation) -> Vec<u32> {
-    let (marks, rows) = (&relation.marks, relation.src.len() as u32);
+#[inline]
+fn pair(src: u32, dst: u32, unordered: bool) -> [u32; 2] {
+    if unordered { [src.min(dst), src.max(dst)] } else { [src, dst] }
+}
+
+/// The first row of each triple, in each given split that has it. Its sources are among `nodes` nodes.
+fn distinct_rows(relation: &Relation, nodes: usize) -> Vec<u32> {
+    let (marks, rows, unordered) = (&relation.marks, relation.src.len(), relation.is_symmetric());
     if marks.time.is_some() || marks.labels.is_some() || relation.features.is_some() {
-        return (0..rows).collect();
+        return par::map(rows, |row| row as u32);
     }
-    let split = |row: u32| marks.split.as_ref().map(|split| split[row as usize]);
-    let key = |row: u32| {
-        let unordered = relation.is_symmetric();
-        let [low, high] = pair(relation.src[row as usize], relation.dst[row as usize], unordered);
-        (u64::from(low) << 32 | u64::from(high), row)
-    };
-    let mut keyed: Vec<_> = (0..rows).into_par_iter().map(key).collect();
-    keyed.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| (split(a.1), a.1).cmp(&(split(b.1), b.1))));
-    keyed.dedup_by(|a, b| a.0 == b.0 && split(a.1) == split(b.1));
-    let kept = super::BitSet::of(rows as usize, keyed.into_iter().map(|(_, row)| row));
-    kept.ranked().members
+    let ends = |row: usize| pair(relation.src[row], relation.dst[row], unordered);
+    let split = |row: u32| marks.split.as_ref().and_then(|split| split[row as usize]);
+    // A list for each node would cost a small relation more than its rows do.
+    if rows < nodes / 8 {
+        let mut met = hashbrown::HashSet::with_capacity(rows);
+        return (0..rows as u32).filter(|&row| met.insert((ends(row as usize), split(row)))).collect();
+    }
+    let pairs = sort_by_pair(nodes, rows, ends);
+    let repeats = BitSet::par_of(rows, nodes, |nodes| {
+        let runs = nodes.flat_map(|node| pairs.get(node).chunk_by(|a, b| a >> 32 == b >> 32));
+        runs.filter(|run| run.len() > 1).flat_map(|run| {
+            let mut met = [false; 4];
+            run.iter().map(|&row| row as u32).filter(move |&row| {
+                std::mem::replace(&mut met[split(row).map_or(3, |split| split as usize)], true)
+            })
+        })
+    });
+    drop(pairs);
+    par::select(rows, |row| !repeats.contains(row))
 }
 
 impl Relation {

@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+
+use crate::par::{self, accumulate};
+
 /// List `i` is `items[offsets[i]..offsets[i + 1]]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lists<T = u32> {
@@ -65,6 +69,31 @@ impl<T> Lists<T> {
     }
 }
 
+impl<T: Pod + Default + Send + Sync> Lists<T> {
+    /// [`Lists::group`] on all threads. `keyed` gives the items for any range of `0..count`.
+    pub fn par_group<I: Iterator<Item = (u32, T)>>(
+        lists: usize,
+        count: usize,
+        keyed: impl Fn(Range<usize>) -> I + Sync,
+    ) -> Self {
+        let (offsets, items) = par::group(lists, count, keyed);
+        Self { offsets, items }
+    }
+
+    pub fn concat(lists: Vec<Vec<T>>) -> Self {
+        Self { offsets: par::offsets(lists.iter().map(Vec::len)), items: par::concat(lists) }
+    }
+
+    /// With each list in ascending order.
+    pub fn sorted(mut self) -> Self
+    where
+        T: Ord,
+    {
+        par::sort_lists(&self.offsets, &mut self.items);
+        self
+    }
+}
+
 impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
     fn from_iter<I: IntoIterator<Item = L>>(lists: I) -> Self {
         let mut all = Self::default();
@@ -77,13 +106,4 @@ impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
 #[inline(always)]
 pub fn span(offsets: &[u32], i: usize) -> Range<usize> {
     offsets[i] as usize..offsets[i + 1] as usize
-}
-
-/// Turns counts into running totals.
-pub fn accumulate(counts: &mut [u32]) {
-    let mut total = 0;
-    for count in counts {
-        total += *count;
-        *count = total;
-    }
 }

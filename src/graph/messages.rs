@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Adjacency, EdgeList, Edges, LOOP, Lists};
-use crate::data::{Dataset, Matrix};
+use super::{Adjacency, EdgeList, Edges, LOOP, Lists, span};
+use crate::data::{Dataset, Matrix, Relation};
+use crate::par;
 
 #[derive(Debug)]
 pub struct Messages {
@@ -39,19 +40,21 @@ impl Messages {
         if let Some(times) = times {
             included.par_sort_by(|&a, &b| times[a as usize].total_cmp(&times[b as usize]));
         }
-        let by_relation = included.iter().zip(1u32..).map(|(&edge, id)| (edges.relation_of(edge) as u32, id));
-        let by_relation = Lists::group(data.relations.len(), by_relation);
-        let (mut lists, mut relations, mut directions) = (Vec::new(), Vec::new(), Vec::new());
-        for (relation, ids) in data.relations.iter().zip(by_relation.iter()) {
+        let by_relation = Lists::par_group(data.relations.len(), included.len(), |range| {
+            range.map(|at| (edges.relation_of(included[at]) as u32, at as u32 + 1))
+        });
+        let list = |(at, relation): (usize, &Relation)| {
+            let ids = by_relation.get(at);
             let end =
-                |nodes: &[u32]| ids.iter().map(|&id| nodes[included[id as usize - 1] as usize]).collect();
+                |nodes: &[u32]| par::map(ids.len(), |at| nodes[included[ids[at] as usize - 1] as usize]);
+            let (ids, undirected) = (par::map(ids.len(), |at| ids[at]), relation.is_symmetric());
+            EdgeList { src: end(&edges.src), dst: end(&edges.dst), ids, undirected }
+        };
+        let mut lists: Vec<_> = data.relations.par_iter().enumerate().map(list).collect();
+        drop(by_relation);
+        let (mut relations, mut directions) = (Vec::new(), Vec::new());
+        for relation in &data.relations {
             let undirected = relation.is_symmetric();
-            lists.push(EdgeList {
-                src: end(&edges.src),
-                dst: end(&edges.dst),
-                ids: ids.to_vec(),
-                undirected,
-            });
             directions.push([0, u32::from(!undirected)].map(|reverse| relations.len() as u32 + reverse));
             relations.push(relation.name.clone());
             relations.extend((!undirected).then(|| format!("{} (reverse)", relation.name)));
@@ -71,17 +74,22 @@ impl Messages {
                 }
             };
             let (list, nodes) = (&mut lists[list], edges.nodes_of(node_type));
-            list.ids.splice(0..0, nodes.clone().map(|_| LOOP));
-            list.src.splice(0..0, nodes.clone());
-            list.dst.splice(0..0, nodes);
+            for (own, first) in [
+                (&mut list.ids, vec![LOOP; nodes.len()]),
+                (&mut list.src, nodes.clone().collect()),
+                (&mut list.dst, nodes.collect()),
+            ] {
+                *own = par::concat(vec![first, std::mem::take(own)]);
+            }
         }
+        let adjacency = Arc::new(Adjacency::new(edges.types.clone(), &{ lists }));
         Self {
-            adjacency: Arc::new(Adjacency::new(edges.types.clone(), &lists)),
+            adjacency,
             relations,
             directions,
             features: edge_features(data, edges, &included),
             times: times
-                .map_or(Vec::new(), |times| included.iter().map(|&edge| times[edge as usize]).collect()),
+                .map_or(Vec::new(), |times| par::map(included.len(), |at| times[included[at] as usize])),
             edges: included,
             postponed: 0,
         }
@@ -93,14 +101,16 @@ impl Messages {
     pub fn with_own_past(mut self, node_times: &[f64]) -> Self {
         self.postponed = self.edges.len() as u32;
         let adjacency = Arc::get_mut(&mut self.adjacency).expect("it is not shared yet");
-        for (node, &time) in node_times.iter().enumerate() {
-            let last = self.times.partition_point(|&edge| edge <= time) as u32;
-            let range = adjacency.incoming_range(node as u32);
-            adjacency.entries.items[range]
-                .iter_mut()
-                .filter(|entry| entry.id > last)
-                .for_each(|entry| entry.id += self.postponed);
-        }
+        let starts = par::map(node_times.len() + 1, |node| {
+            adjacency.entries.offsets[adjacency.segments.offsets[node] as usize]
+        });
+        par::for_lists(&starts, &mut adjacency.entries.items, |nodes, mut entries| {
+            for node in nodes {
+                let last = self.times.partition_point(|&edge| edge <= node_times[node]) as u32;
+                let own = entries.split_off_mut(..span(&starts, node).len()).expect("the lists fit");
+                own.iter_mut().filter(|entry| entry.id > last).for_each(|entry| entry.id += self.postponed);
+            }
+        });
         adjacency.edge_ids += self.postponed;
         self.features = self.features.map(|features| {
             let values = [features.values(), &features.values()[features.cols()..]].concat();
@@ -128,9 +138,7 @@ impl Messages {
 
     /// The id of each of `count` edges, with [`LOOP`] for those left out.
     pub fn ids(&self, count: usize) -> Vec<u32> {
-        let mut ids = vec![LOOP; count];
-        self.edges.iter().zip(1..).for_each(|(&edge, id)| ids[edge as usize] = id);
-        ids
+        par::scatter(count, self.edges.len(), |range| range.map(|at| (self.edges[at], at as u32 + 1)))
     }
 
     /// A node's edges, not counting its loop.

@@ -1,12 +1,13 @@
 //! A config with its data: what is to be predicted, and what a model may see meanwhile.
 
-use super::examples::Examples;
+use super::examples::{Examples, Pool};
 use super::labelled::Truth;
 use super::{Learned, Outline, metrics};
 use crate::config::{Config, Root, Shape, TaskKind};
 use crate::data::{Dataset, Split};
 use crate::error::{Result, suggest};
 use crate::graph::{Edges, Groups, LOOP, Lists, Messages};
+use crate::par;
 
 /// An *example* is an edge's number in link and edge tasks, a node's number within its type in node
 /// tasks, and a graph's number in graph tasks.
@@ -79,7 +80,9 @@ impl Problem {
         let mut truth = Truth::read(&config, &data, &edges, &targets)?;
         let past =
             origin.as_ref().map(|origin| origin.past.recall(config.task.kind, &data, &edges, &targets));
-        let mut examples = Examples::split(&mut config, &data, &edges, &targets, truth.as_ref(), past)?;
+        let pool = Pool::new(config.task.kind, &data, &edges, &targets, truth.as_ref());
+        let mut examples = pool.split(&pool.settle(&mut config)?, past);
+        pool.judge(&examples, &config, origin.is_some())?;
         let training = examples.of(Split::Train);
         if let Some(truth) = &mut truth {
             truth.learn(&config, training)?;
@@ -111,7 +114,8 @@ impl Problem {
         config.retire("model.input_share", !mixes_input, "unless `residual` is \"input\"")?;
         choose_metric(&mut config, truth.as_ref())?;
 
-        let (seen, times) = (std::mem::take(&mut examples.seen), examples.timeline.as_ref());
+        let (seen, times) =
+            (par::select(edges.count(), |edge| examples.seen.contains(edge)), examples.timeline.as_ref());
         let mut graph = Messages::new(
             &data,
             &edges,
