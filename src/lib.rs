@@ -8,6 +8,8 @@ pub mod random;
 
 pub mod par;
 
+pub mod cache;
+
 pub mod config;
 
 pub mod data;

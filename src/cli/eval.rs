@@ -114,5 +114,5 @@ fn evaluate(args: &Args, run: &Run, ops: &Rc<dyn Backend>) -> Result<Evaluation>
         .in_file(&run.folder)
         .hint("train with `task.valid` or `task.test` above 0, or with a split that has them"));
     };
-    assess(&model, run, split, depth)
+    problem.caching(|| assess(&model, run, split, depth))
 }

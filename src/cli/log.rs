@@ -30,9 +30,10 @@ struct Lines {
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let level = *event.metadata().level();
-        let mut line = String::from(if level <= Level::WARN { "warning: " } else { "" });
+        let mut line = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| write!(line, "{value:?}").unwrap_or(()));
-        let line = printable(&line);
+        crate::cache::notes::hear(level, &line);
+        let line = printable(&if level <= Level::WARN { format!("warning: {line}") } else { line });
         record(&line);
         if level <= self.shown {
             show(&line);

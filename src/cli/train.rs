@@ -84,7 +84,7 @@ pub fn load(config: Config) -> Result<Problem> {
 pub fn train(problem: &Problem, ops: &Rc<dyn Backend>, run: &Run, global: &Global) -> Result<()> {
     log::keep_in(run)?;
     tracing::info!("the run is in {}", run.folder.display());
-    let summary = crate::train::train(problem, ops, run, &mut Progress::new(global))?;
+    let summary = problem.caching(|| crate::train::train(problem, ops, run, &mut Progress::new(global)))?;
     if global.json {
         let mut json = serde_json::json!(summary);
         json["run"] = run.folder.to_string_lossy().into();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Ids, Matrix, Schema};
+use super::{Cached, Ids, Matrix, Schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct Dataset {
@@ -16,6 +16,8 @@ pub struct Dataset {
     /// A hash of each table's content by its config key, such as `edges.cites`. It is the same
     /// wherever the files lie.
     pub fingerprints: IndexMap<String, String>,
+    /// Only for large tables, and only true of the data set as it was loaded.
+    pub cached: Option<Cached>,
 }
 
 #[derive(Clone, Debug, Default)]

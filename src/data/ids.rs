@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
 use super::Texts;
+use crate::cache::stored;
 
 /// Stands for "no number" in long vectors, where an `Option` would double the memory.
 pub(super) const NONE: u32 = u32::MAX;
@@ -19,7 +20,10 @@ pub struct Ids {
     slots: Vec<Slot>,
 }
 
-#[derive(Clone, Copy, Debug)]
+stored!(Ids { names, slots: flat });
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 struct Slot {
     /// [`NONE`] in a free slot.
     number: u32,

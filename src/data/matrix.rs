@@ -1,8 +1,14 @@
 //! Dense `f32` rows, owned or memory-mapped.
 
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use memmap2::Mmap;
+use rayon::prelude::*;
+
+use crate::cache::fields::{flat, json};
 
 /// Row-major, and cheap to clone.
 #[derive(Clone, Debug)]
@@ -17,6 +23,7 @@ enum Store {
     Owned(Vec<f32>),
     /// The values start at byte `start`. Their `hash` is taken beforehand, so that no page has to be mapped in for it.
     Mapped {
+        path: PathBuf,
         map: Mmap,
         start: usize,
         hash: u64,
@@ -36,8 +43,17 @@ impl Matrix {
         Self { store: Arc::new(Store::Owned(values)), rows, cols }
     }
 
-    pub(super) fn mapped(map: Mmap, start: usize, hash: u64, rows: usize, cols: usize) -> Self {
-        Self { store: Arc::new(Store::Mapped { map, start, hash }), rows, cols }
+    pub(super) fn mapped(path: &Path, map: Mmap, start: usize, hash: u64, rows: usize, cols: usize) -> Self {
+        Self {
+            store: Arc::new(Store::Mapped {
+                path: path.canonicalize().unwrap_or(path.into()),
+                map,
+                start,
+                hash,
+            }),
+            rows,
+            cols,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -73,8 +89,33 @@ impl Matrix {
 
     pub(super) fn hash(&self) -> u64 {
         match &*self.store {
-            Store::Owned(values) => hash_of(&values.chunks(HASHED_TOGETHER).map(hash_of).collect::<Vec<_>>()),
+            Store::Owned(values) => {
+                hash_of(&values.par_chunks(HASHED_TOGETHER).map(hash_of).collect::<Vec<_>>())
+            }
             Store::Mapped { hash, .. } => *hash,
         }
+    }
+}
+
+/// A mapped matrix is stored as the way to its file.
+impl BorshSerialize for Matrix {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        (self.rows, self.cols, self.is_mapped()).serialize(writer)?;
+        match &*self.store {
+            Store::Owned(values) => flat::write(values, writer),
+            Store::Mapped { path, start, hash, .. } => json::write(&(path, start, hash), writer),
+        }
+    }
+}
+
+impl BorshDeserialize for Matrix {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        let (rows, cols, is_mapped) = <(usize, usize, bool)>::deserialize_reader(reader)?;
+        if !is_mapped {
+            return Ok(Self::new(flat::read(reader)?, rows, cols));
+        }
+        let (path, start, hash): (PathBuf, _, _) = json::read(reader)?;
+        let (map, _) = super::npy::map(&path).map_err(io::Error::other)?;
+        Ok(Self::mapped(&path, map, start, hash, rows, cols))
     }
 }

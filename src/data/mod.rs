@@ -4,6 +4,7 @@
 //! `assemble` encodes those. Other tools' `layouts` join at one of these steps.
 
 mod assemble;
+mod cached;
 mod cells;
 mod dataset;
 mod edges;
@@ -27,6 +28,7 @@ pub mod table;
 mod texts;
 mod values;
 
+pub use cached::Cached;
 pub use dataset::*;
 pub use edges::near_id;
 pub use ids::Ids;
@@ -45,10 +47,10 @@ use crate::error::{Error, Result};
 /// With `stored`, features are encoded by that schema's vocabularies and scaling, and node types and
 /// relations keep its order, so that a trained model's weights apply to the result.
 pub fn load(config: &Config, stored: Option<&Schema>) -> Result<Dataset> {
-    match &config.data {
+    cached::load(config, stored, || match &config.data {
         Some(layout) => layouts::load(layout, config, stored),
         None => assemble::assemble(read(&Plan::new(config, stored)?, config)?, config, stored),
-    }
+    })
 }
 
 fn read(plan: &Plan, config: &Config) -> Result<Raw> {

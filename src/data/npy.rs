@@ -117,7 +117,7 @@ pub fn read(path: &Path) -> Result<Matrix> {
         let firsts = (0..rows * cols).into_par_iter().step_by(HASHED_TOGETHER);
         let hashes: Vec<_> = firsts.map_init(|| (File::open(path), Vec::new()), piece).collect();
         let hashes: Vec<_> = hashes.into_iter().collect::<Result<_>>()?;
-        return Ok(Matrix::mapped(map, start, hash_of(&hashes), rows, cols));
+        return Ok(Matrix::mapped(path, map, start, hash_of(&hashes), rows, cols));
     }
 
     let (bytes, big_endian) = (&map[start..], header.descr.starts_with('>'));

@@ -1,11 +1,15 @@
 //! Many strings in one allocation, so that a long one widens no other.
 
+use crate::cache::stored;
+
 #[derive(Clone, Debug)]
 pub struct Texts {
     text: String,
     /// String `i` is `bounds[i]..bounds[i + 1]`.
     bounds: Vec<usize>,
 }
+
+stored!(Texts { text, bounds: flat });
 
 impl Default for Texts {
     fn default() -> Self {

@@ -10,6 +10,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{BitSet, Lists, Ranked};
+use crate::cache::stored;
 use crate::par;
 
 /// The id of the self-loops that `root = "loop"` adds. They are never hidden or dropped.
@@ -41,6 +42,8 @@ pub struct Adjacency {
     /// One more than the largest edge id.
     pub edge_ids: u32,
 }
+
+stored!(Adjacency { types, segments, entries, sources, source_segment: flat, edge_ids });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]

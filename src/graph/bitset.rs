@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::cache::stored;
 use crate::par;
 
 #[derive(Clone, Default, Hash)]
 pub struct BitSet {
     words: Vec<u64>,
 }
+
+stored!(BitSet { words: flat });
 
 /// A frozen [`BitSet`].
 pub struct Ranked {

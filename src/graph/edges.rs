@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::{BitSet, Lists};
+use crate::cache::stored;
 use crate::data::{Dataset, Relation};
 use crate::error::{Error, Result};
 use crate::par;
@@ -26,6 +27,9 @@ pub struct Groups {
     pub of: Vec<u32>,
     pub members: Lists,
 }
+
+stored!(Edges { types, rows, src: flat, dst: flat });
+stored!(Groups { of: flat, members });
 
 impl Edges {
     pub fn new(data: &Dataset) -> Result<Self> {

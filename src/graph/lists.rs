@@ -1,9 +1,12 @@
 //! Many short lists in two flat arrays.
 
+use std::io::{self, Read, Write};
 use std::ops::Range;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use bytemuck::Pod;
 
+use crate::cache::fields::flat;
 use crate::par::{self, accumulate};
 
 /// List `i` is `items[offsets[i]..offsets[i + 1]]`.
@@ -99,6 +102,19 @@ impl<T, L: IntoIterator<Item = T>> FromIterator<L> for Lists<T> {
         let mut all = Self::default();
         lists.into_iter().for_each(|list| all.push(list));
         all
+    }
+}
+
+impl<T: Pod> BorshSerialize for Lists<T> {
+    fn serialize<W: Write>(&self, writer: &mut W) -> io::Result<()> {
+        flat::write(&self.offsets, writer)?;
+        flat::write(&self.items, writer)
+    }
+}
+
+impl<T: Pod> BorshDeserialize for Lists<T> {
+    fn deserialize_reader<R: Read>(reader: &mut R) -> io::Result<Self> {
+        Ok(Self { offsets: flat::read(reader)?, items: flat::read(reader)? })
     }
 }
 

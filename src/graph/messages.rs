@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Adjacency, EdgeList, Edges, LOOP, Lists, span};
+use crate::cache::stored;
 use crate::data::{Dataset, Matrix, Relation};
 use crate::par;
 
@@ -26,6 +27,8 @@ pub struct Messages {
     /// What [`Messages::with_own_past`] added to the ids of edges later than their destination.
     postponed: u32,
 }
+
+stored!(Messages { adjacency: shared, relations, directions, features, edges: flat, times: flat, postponed });
 
 impl Messages {
     /// `included` lists the edges in ascending order, and `times` has one for every edge, with minus

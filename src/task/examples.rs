@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::labelled::Truth;
 use super::past::Recall;
+use crate::cache::stored;
 use crate::config::{Config, Objective, SplitBy, Task, TaskKind};
 use crate::data::{Dataset, Marks, Split};
 use crate::error::Result;
@@ -18,7 +19,9 @@ use crate::random::Key;
 
 #[derive(Default)]
 pub(super) struct Examples {
-    splits: [Vec<u32>; 3],
+    train: Vec<u32>,
+    valid: Vec<u32>,
+    test: Vec<u32>,
     pub left_out: [usize; 3],
     /// The edges that messages may flow over.
     pub seen: BitSet,
@@ -32,6 +35,9 @@ pub(super) struct Timeline {
     pub edges: Vec<f64>,
     pub nodes: Vec<f64>,
 }
+
+stored!(Examples { train: flat, valid: flat, test: flat, left_out, seen, hiding, timeline });
+stored!(Timeline { examples: flat, edges: flat, nodes: flat });
 
 /// What there is to split.
 pub(super) struct Pool<'a> {
@@ -137,11 +143,11 @@ impl<'a> Pool<'a> {
                 rows.splits[row as usize] == Some(split) && rows.is_example.contains(row)
             })
         };
-        let splits = [Split::Train, Split::Valid, Split::Test].map(of);
+        let [train, valid, test] = [Split::Train, Split::Valid, Split::Test].map(of);
         let held = if on_edges { rows.splits } else { given() };
         let seen =
             BitSet::select(held.len(), |edge| held[edge as usize].is_none_or(|split| split == Split::Train));
-        let mut examples = Examples { splits, left_out: [0; 3], seen, hiding: None, timeline };
+        let mut examples = Examples { train, valid, test, left_out: [0; 3], seen, hiding: None, timeline };
         if let Some(pairs) = pairs.filter(|_| examples.timeline.is_none()) {
             examples.hiding = Some(if self.open == self.all {
                 pairs
@@ -242,16 +248,15 @@ impl<'a> Pool<'a> {
 
 impl Examples {
     pub fn of(&self, split: Split) -> &[u32] {
-        &self.splits[split as usize]
+        [&self.train, &self.valid, &self.test][split as usize]
     }
 
     /// Takes the examples that `goes` out of the splits from `first` on.
     fn remove(&mut self, first: Split, goes: impl Fn(u32, &Self) -> bool + Sync) {
-        for split in first as usize..self.splits.len() {
-            let examples = &self.splits[split];
-            let kept: Vec<_> = examples.par_iter().copied().filter(|&example| !goes(example, self)).collect();
-            self.left_out[split] += examples.len() - kept.len();
-            self.splits[split] = kept;
+        for split in [Split::Train, Split::Valid, Split::Test].into_iter().filter(|&split| split >= first) {
+            let kept: Vec<_> = self.of(split).par_iter().copied().filter(|&own| !goes(own, self)).collect();
+            self.left_out[split as usize] += self.of(split).len() - kept.len();
+            *[&mut self.train, &mut self.valid, &mut self.test][split as usize] = kept;
         }
     }
 

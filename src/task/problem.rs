@@ -3,10 +3,11 @@
 use super::examples::{Examples, Pool};
 use super::labelled::Truth;
 use super::{Learned, Outline, metrics};
+use crate::cache::{self, Entry};
 use crate::config::{Config, Root, Shape, TaskKind};
 use crate::data::{Dataset, Split};
 use crate::error::{Result, suggest};
-use crate::graph::{Edges, Groups, LOOP, Lists, Messages};
+use crate::graph::{Edges, LOOP, Lists, Messages};
 use crate::par;
 
 /// An *example* is an edge's number in link and edge tasks, a node's number within its type in node
@@ -26,8 +27,10 @@ pub struct Problem {
     /// The trained model that a run starts from.
     pub origin: Option<Learned>,
     examples: Examples,
-    /// With each edge's id.
-    hiding: Option<(Groups, Vec<u32>)>,
+    /// Each edge's id, if batches hide edges.
+    ids: Vec<u32>,
+    /// The places of `edges`, `examples` and `graph` in the cache.
+    entries: [Option<Entry>; 3],
 }
 
 /// Examples that see the same edges.
@@ -71,17 +74,24 @@ impl Problem {
         });
         let graph = Messages::new(&data, &edges, seen.collect(), None, config.model.root == Root::Loop);
         let (members, examples) = (members(&data), Examples::default());
-        Ok(Self { config, data, edges, graph, targets, truth, members, origin: None, examples, hiding: None })
+        let (ids, entries) = Default::default();
+        Ok(Self { config, data, edges, graph, targets, truth, members, origin: None, examples, ids, entries })
     }
 
     fn build(mut config: Config, data: Dataset, origin: Option<Learned>) -> Result<Self> {
-        let edges = Edges::new(&data)?;
+        let objective = data.schema.labels.as_ref().map(|labels| labels.objective.to_string());
+        let mut of_edges =
+            data.cached.as_ref().map(|tables| tables.entry.then((&objective, data.fingerprints.as_slice())));
+        let edges = cache::read_or(&mut of_edges, || Edges::new(&data))?;
         let targets = targets(&config, &data)?;
         let mut truth = Truth::read(&config, &data, &edges, &targets)?;
-        let past =
-            origin.as_ref().map(|origin| origin.past.recall(config.task.kind, &data, &edges, &targets));
         let pool = Pool::new(config.task.kind, &data, &edges, &targets, truth.as_ref());
-        let mut examples = pool.split(&pool.settle(&mut config)?, past);
+        let (task, past) = (pool.settle(&mut config)?, origin.as_ref().map(|origin| &origin.past));
+        let inputs = (format!("{task:?}"), &targets, past.map(|past| (&past.trained, &past.validated)));
+        let mut of_examples = of_edges.as_ref().map(|edges| edges.then(("examples", inputs)));
+        let examples = cache::read_or(&mut of_examples, || {
+            Ok(pool.split(&task, past.map(|past| past.recall(task.kind, &data, &edges, &targets))))
+        })?;
         pool.judge(&examples, &config, origin.is_some())?;
         let training = examples.of(Split::Train);
         if let Some(truth) = &mut truth {
@@ -114,21 +124,37 @@ impl Problem {
         config.retire("model.input_share", !mixes_input, "unless `residual` is \"input\"")?;
         choose_metric(&mut config, truth.as_ref())?;
 
-        let (seen, times) =
-            (par::select(edges.count(), |edge| examples.seen.contains(edge)), examples.timeline.as_ref());
-        let mut graph = Messages::new(
-            &data,
-            &edges,
-            seen,
-            times.map(|times| &times.edges[..]),
-            config.model.root == Root::Loop,
-        );
-        if let Some(times) = times.filter(|_| config.task.kind == TaskKind::Node) {
-            graph = graph.with_own_past(&times.nodes);
-        }
-        let hiding = examples.hiding.take().map(|hiding| (hiding, graph.ids(edges.count())));
-        let members = members(&data);
-        Ok(Self { config, data, edges, graph, targets, truth, members, origin, examples, hiding })
+        let (loops, is_timed) = (config.model.root == Root::Loop, examples.timeline.is_some());
+        // By the edges that are seen, so that the splits of a node task share one graph.
+        let mut of_graph =
+            of_edges.as_ref().map(|edges| edges.then(("graph", &examples.seen, is_timed, loops)));
+        let graph = cache::read_or(&mut of_graph, || {
+            let seen = par::select(edges.count(), |edge| examples.seen.contains(edge));
+            let times = examples.timeline.as_ref();
+            let graph = Messages::new(&data, &edges, seen, times.map(|times| &times.edges[..]), loops);
+            Ok(match times.filter(|_| task.kind == TaskKind::Node) {
+                Some(times) => graph.with_own_past(&times.nodes),
+                None => graph,
+            })
+        })?;
+        let ids = examples.hiding.as_ref().map_or(Vec::new(), |_| graph.ids(edges.count()));
+        let (members, entries) = (members(&data), [of_edges, of_examples, of_graph]);
+        Ok(Self { config, data, edges, graph, targets, truth, members, origin, examples, ids, entries })
+    }
+
+    /// Does `work`, and meanwhile gives the cache what it lacks of a large problem.
+    pub fn caching<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (Some(tables), [Some(edges), Some(examples), Some(graph)]) = (&self.data.cached, &self.entries)
+        else {
+            return work();
+        };
+        let write = |writer: &cache::Writer| {
+            self.data.write_to_cache(writer)?;
+            writer.write(edges, &self.edges)?;
+            writer.write(examples, &self.examples)?;
+            writer.write(graph, &self.graph)
+        };
+        cache::write_during(&[&tables.entry, edges, examples, graph], write, work)
     }
 
     pub fn kind(&self) -> TaskKind {
@@ -152,14 +178,14 @@ impl Problem {
 
     /// Whether a batch's examples are edges of the graph, which its layers must not see.
     pub fn hides_examples(&self) -> bool {
-        self.hiding.is_some()
+        self.examples.hiding.is_some()
     }
 
     /// The ids of the edges that would have been held out with these training examples.
     pub fn hidden(&self, examples: &[u32]) -> Vec<u32> {
-        let Some((groups, ids)) = &self.hiding else { return Vec::new() };
+        let Some(groups) = &self.examples.hiding else { return Vec::new() };
         let edges = examples.iter().flat_map(|&example| groups.with(example));
-        edges.map(|&edge| ids[edge as usize]).filter(|&id| id != LOOP).collect()
+        edges.map(|&edge| self.ids[edge as usize]).filter(|&id| id != LOOP).collect()
     }
 
     /// Groups examples by time. Each group sees only what its earliest example may see.

@@ -1,6 +1,7 @@
 //! Tests of what a user sees, through the binary. They share one executable, which keeps linking short.
 
 mod agreement;
+mod cache;
 mod check;
 #[cfg(target_os = "linux")]
 mod cuda;

@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let problem = super::train::load(Config::load(&args.config, &args.overrides)?)?;
-    let facts = Facts::new(&problem, Memory::estimate(&problem)?);
+    let facts = problem.caching(|| Ok(Facts::new(&problem, Memory::estimate(&problem)?)))?;
     if global.json {
         return print_json(&facts);
     }
