@@ -37,7 +37,15 @@ pub struct Case {
     key: Key,
 }
 
-fn unit(key: Key) -> f64 {
+/// Writes a row at a time: a child's peak memory starts from this process's.
+pub fn table(path: &Path, header: &str, rows: u32, row: &dyn Fn(u32) -> String) -> io::Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    writeln!(file, "{header}")?;
+    (0..rows).try_for_each(|at| writeln!(file, "{}", row(at)))?;
+    file.flush()
+}
+
+pub fn unit(key: Key) -> f64 {
     f64::from(key.draw(0)) / 2f64.powi(32)
 }
 
@@ -73,22 +81,16 @@ impl Case {
         }
     }
 
-    /// Writes job.toml and its tables a row at a time: a child's peak memory starts from this process's.
+    /// Writes job.toml and its tables.
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        let table = |name: &str, header: &str, rows: u32, row: &dyn Fn(u32) -> String| {
-            let mut file = BufWriter::new(File::create(folder.join(name))?);
-            writeln!(file, "{header}")?;
-            (0..rows).try_for_each(|at| writeln!(file, "{}", row(at)))?;
-            file.flush()
-        };
         let (key, graphs) = (self.key, self.nodes / self.graph_size);
         let columns: String = (0..self.features).map(|at| format!(",x{at}")).collect();
-        table("nodes.csv", &format!("id,graph,label{columns}"), self.nodes, &|node| {
+        table(&folder.join("nodes.csv"), &format!("id,graph,label{columns}"), self.nodes, &|node| {
             let value = |at: u32| format!(",{:.3}", key.with(node.into()).signed(at.into()));
             let values: String = (0..self.features).map(value).collect();
             format!("n{node},g{},c{}{values}", node / self.graph_size, node % CLASSES)
         })?;
-        table("edges.csv", "src,relation,dst,label", self.edges, &|edge| {
+        table(&folder.join("edges.csv"), "src,relation,dst,label", self.edges, &|edge| {
             let key = key.named("edges").with(edge.into());
             // The fourth power gives the first nodes, and the first relations, most of the edges.
             let pick = |what, count: u32| {
@@ -101,7 +103,9 @@ impl Case {
             let (src, dst) = if edge == 0 { (1, 2) } else { (src, dst) };
             format!("n{src},r{relation},n{dst},c{}", dst % CLASSES)
         })?;
-        table("graphs.csv", "id,label", graphs, &|graph| format!("g{graph},c{}", graph % CLASSES))?;
+        table(&folder.join("graphs.csv"), "id,label", graphs, &|graph| {
+            format!("g{graph},c{}", graph % CLASSES)
+        })?;
         fs::write(folder.join("job.toml"), self.config())
     }
 
