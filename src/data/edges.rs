@@ -167,16 +167,19 @@ fn join(raw: &mut RawEdges, blocks: Vec<Block>, single: bool) {
     for (relation, ends) in blocks.iter().flat_map(|block| block.rows(false)) {
         raw.relations[relation as usize].rejected.push(ends.into());
     }
-    let sizes: Vec<_> = blocks.par_iter().map(|block| block.rows(true).count()).collect();
-    let column = |value: fn((u32, [u32; 2])) -> u32| {
-        let mut values = vec![0; sizes.iter().sum()];
-        (carve(&mut values, sizes.iter().copied()), &blocks).into_par_iter().for_each(|(values, block)| {
-            values.iter_mut().zip(block.rows(true)).for_each(|(slot, row)| *slot = value(row));
-        });
-        values
-    };
-    (raw.src, raw.dst) = (column(|(_, [src, _])| src), column(|(_, [_, dst])| dst));
-    raw.relation = if single { Vec::new() } else { column(|(relation, _)| relation) };
+    let sizes: Vec<_> = blocks.par_iter().map(|block| block.ends.len() - block.rows(false).count()).collect();
+    raw.src = column(&blocks, &sizes, |_, [src, _]| src);
+    raw.dst = column(&blocks, &sizes, |_, [_, dst]| dst);
+    raw.relation = if single { Vec::new() } else { column(&blocks, &sizes, |relation, _| relation) };
+}
+
+/// `value(relation, ends)` for each row that is kept. `sizes` counts those of each block.
+fn column(blocks: &[Block], sizes: &[usize], value: impl Fn(u32, [u32; 2]) -> u32 + Sync) -> Vec<u32> {
+    let mut values = vec![0; sizes.iter().sum()];
+    (carve(&mut values, sizes.iter().copied()), blocks).into_par_iter().for_each(|(values, block)| {
+        block.rows(true).enumerate().for_each(|(at, (relation, ends))| values[at] = value(relation, ends));
+    });
+    values
 }
 
 impl Reader<'_> {

@@ -74,7 +74,8 @@ impl Ids {
     /// Where the search for `tag` starts. Multiplying by the golden ratio spreads a run of numbers evenly.
     #[inline]
     fn home(&self, tag: u32) -> usize {
-        ((u64::from(tag.wrapping_mul(0x9e37_79b9)) * self.slots.len() as u64) >> 32) as usize
+        ((u128::from(u64::from(tag).wrapping_mul(0x9e37_79b9_7f4a_7c15)) * self.slots.len() as u128) >> 64)
+            as usize
     }
 
     /// The first slot for `tag` that is free, or has that tag and a number that `fits`.

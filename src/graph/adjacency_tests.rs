@@ -24,7 +24,7 @@ pub struct Plain {
 }
 
 impl Plain {
-    /// Has repeats, self-loops, a hub, an empty relation, an empty type and isolated nodes.
+    /// Has repeats, self-loops, a hub, an empty relation, a tiny one, an empty type and isolated nodes.
     pub fn random(seed: u64, scale: u32) -> Self {
         let (a, b) = (0..6 * scale, 7 * scale..10 * scale);
         let relations = [
@@ -44,6 +44,13 @@ impl Plain {
             let ids = edges.clone().map(|edge| 1 + at + 5 * edge).collect();
             lists.push(EdgeList { src: ends("src", src), dst: ends("dst", dst), ids, undirected });
         }
+        let (src, dst) = (vec![b.start, 0, b.start], vec![1, 2, 0]);
+        lists.push(EdgeList {
+            src,
+            dst,
+            ids: (1..4).map(|edge| 30 * scale + edge).collect(),
+            undirected: true,
+        });
         lists.push(EdgeList {
             ids: vec![LOOP; b.len()],
             src: b.clone().collect(),
