@@ -14,9 +14,11 @@ use crate::task::Head;
 use crate::task::labelled::{self, likeliest, log_sum_exp};
 use crate::task::link::{Link, Route};
 
-/// Each try works through every edge within reach, so the number of tries falls as that grows.
-const WORK: usize = 8_000_000;
-const TRIES: Range<usize> = 128..2000;
+/// Each try works through every edge within reach, so trying them all takes the square of their number.
+const ALL_TRIED: usize = 1000;
+/// With more edges than that, the tries fall as the reach grows.
+const WORK: usize = 2_000_000;
+const TRIES: Range<usize> = 128..256;
 /// The edges that get no try of their own start out in this many groups.
 const GROUPS: usize = 16;
 /// The edges of this many paths are tried, and the heaviest few paths are shown.
@@ -281,7 +283,7 @@ fn search(
     drop: impl Fn(Range<usize>) -> Result<f64>,
 ) -> Result<Vec<(usize, f64)>> {
     let tries = (WORK / count.max(1)).clamp(TRIES.start, TRIES.end).max(least.saturating_mul(2));
-    let singles = if count <= tries { count } else { tries / 2 };
+    let (singles, tries) = if count <= tries.max(ALL_TRIED) { (count, count) } else { (tries / 2, tries) };
     let size = (count - singles).div_ceil(GROUPS).max(1);
     let groups = (singles..count).step_by(size).map(|first| first..count.min(first + size));
     let mut waiting: Vec<_> = groups.chain((0..singles).rev().map(|at| at..at + 1)).collect();
