@@ -53,6 +53,10 @@ impl Entry {
         Self { folder: self.folder.clone(), key: hasher.digest128(), was_found: false }
     }
 
+    pub fn was_found(&self) -> bool {
+        self.was_found
+    }
+
     /// The value, if it is there, whole and `wanted`.
     pub fn read<T: BorshDeserialize>(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
         let path = self.folder.path_of(self.key);

@@ -34,5 +34,6 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let mut problem = load(config)?;
     (problem.config.train.epochs, problem.config.train.max_steps) = length;
     run.check_data(&problem.data)?;
+    problem.free_spare_edges();
     train(&problem, &ops, &run, global)
 }

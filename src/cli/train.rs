@@ -62,6 +62,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         run.keep_origin(&mut problem)?;
         run.describe(&problem.config, &problem.data)?;
     }
+    problem.free_spare_edges();
     train(&problem, &ops, &run, global)
 }
 

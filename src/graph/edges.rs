@@ -52,7 +52,7 @@ impl Edges {
     }
 
     pub fn count(&self) -> usize {
-        self.src.len()
+        self.rows.offsets[self.rows.count()] as usize
     }
 
     pub fn relation_of(&self, edge: u32) -> usize {

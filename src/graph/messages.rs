@@ -134,6 +134,11 @@ impl Messages {
         &self.edges
     }
 
+    /// Frees [`Messages::edges`], which [`Messages::edge`] and [`Messages::ids`] need too.
+    pub fn forget_edges(&mut self) {
+        self.edges = Vec::new();
+    }
+
     /// The edge with this id, unless it is a loop.
     pub fn edge(&self, id: u32) -> Option<u32> {
         (id != LOOP).then(|| self.edges[(id as usize - 1) % self.edges.len()])

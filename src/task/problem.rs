@@ -142,6 +142,21 @@ impl Problem {
         Ok(Self { config, data, edges, graph, targets, truth, members, origin, examples, ids, entries })
     }
 
+    /// Frees the lists of edges that neither training nor evaluating reads: the tables' rows and, unless
+    /// the examples are edges, all but the adjacency. Folds, and a cache yet to be written, still need them.
+    pub fn free_spare_edges(&mut self) {
+        let mut entries =
+            self.data.cached.iter().map(|tables| &tables.entry).chain(self.entries.iter().flatten());
+        if self.config.task.folds.is_some() || entries.any(|entry| !entry.was_found()) {
+            return;
+        }
+        self.data.relations.iter_mut().for_each(|relation| (relation.src, relation.dst) = Default::default());
+        if matches!(self.kind(), TaskKind::Node | TaskKind::Graph) {
+            (self.edges.src, self.edges.dst, self.edges.rows.items) = Default::default();
+            self.graph.forget_edges();
+        }
+    }
+
     /// Does `work`, and meanwhile gives the cache what it lacks of a large problem.
     pub fn caching<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (Some(tables), [Some(edges), Some(examples), Some(graph)]) = (&self.data.cached, &self.entries)
