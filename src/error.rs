@@ -92,9 +92,18 @@ impl<T> IoContext<T> for io::Result<T> {
     fn writing(self, path: &Path) -> Result<T> {
         self.map_err(|e| match e.kind() {
             io::ErrorKind::BrokenPipe => Error::new(Kind::ClosedPipe, e),
-            _ => Error::failure(format!("cannot write it: {e}"))
-                .in_file(path)
-                .hint("check the folder's permissions and the free space on its disk"),
+            kind => Error::failure(format!("cannot write it: {e}")).in_file(path).hint(match kind {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "free some space, then try again; a run goes on from its last checkpoint"
+                }
+                io::ErrorKind::FileTooLarge => {
+                    "raise `ulimit -f`, then try again; a run goes on from its last checkpoint"
+                }
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                    "use a folder that you may write to; a run can be copied there"
+                }
+                _ => "check the path, the folder's permissions and the free space on its disk",
+            }),
         })
     }
 }

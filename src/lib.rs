@@ -4,6 +4,8 @@ pub mod error;
 
 pub mod text;
 
+pub mod machine;
+
 pub mod random;
 
 pub mod par;

@@ -1,4 +1,9 @@
-//! Users' text, made safe to show.
+//! Text to show.
+
+/// Such as "1 layer" and "2 layers".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
 
 /// Users' text with its control characters spelt out, so that none can act on a terminal or reorder a page.
 pub fn printable(text: &str) -> String {

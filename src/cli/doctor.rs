@@ -6,6 +6,7 @@ use super::Global;
 use super::output::{print, print_json, printable};
 use crate::config::Device;
 use crate::error::{Error, Result};
+use crate::machine;
 use crate::ops::cpu::{Cpu, vector_name};
 use crate::ops::cuda::{self, Cuda};
 use crate::ops::selftest::{self, Depth};
@@ -95,7 +96,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         cards.push(Card { device: device.to_string(), name: info.name, capability, memory_mb, problem });
     }
 
-    let (memory, free_memory) = memory();
+    let memory = machine::memory()?.bytes;
+    let free_memory = machine::free_memory().unwrap_or(0).min(memory);
     let findings = Findings {
         processor: Cpu::default().hardware(),
         threads: rayon::current_num_threads(),
@@ -115,16 +117,6 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             .hint("report it with this output, and train on another device")),
         None => choice.map(drop),
     }
-}
-
-/// The total and the available bytes, within a container's limit if there is one.
-pub(super) fn memory() -> (u64, u64) {
-    let wanted =
-        sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let Ok(system) = sysinfo::System::new_with_specifics(wanted) else { return (0, 0) };
-    let total =
-        system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
-    (total, system.available_memory().min(total))
 }
 
 fn test(backend: &dyn Backend, args: &Args) -> Result<SelfTest> {

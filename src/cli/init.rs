@@ -1,7 +1,6 @@
 //! `gnn init`
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::options::Global;
@@ -83,7 +82,7 @@ fn taken(path: &Path) -> Error {
 
 fn create(path: &Path, text: &str) -> Result<()> {
     path.parent().into_iter().try_for_each(|folder| fs::create_dir_all(folder).writing(folder))?;
-    File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).writing(path)
+    crate::run::files::write_synced(path, &[text.as_bytes()])
 }
 
 fn finish(config: &Path, guesses: &[&str], global: &Global) -> Result<()> {

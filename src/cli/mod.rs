@@ -68,9 +68,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, global: &Global) -> Result<()> {
+    // Unless it is handled, a write past `ulimit -f` ends the process without a word.
+    #[cfg(unix)]
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default())
+        .map_err(Error::failure)?;
     // This thread is one of the workers, so a small operation never waits for another to wake.
     let threads = rayon::ThreadPoolBuilder::new()
-        .num_threads(global.threads.map_or(0, usize::from))
+        .num_threads(global.threads.map_or_else(crate::machine::threads, usize::from))
         .use_current_thread();
     threads
         .build_global()

@@ -12,7 +12,7 @@ use crate::serve::{Need, Trained};
 #[derive(clap::Args)]
 #[command(next_help_heading = "General options")]
 pub struct Global {
-    /// CPU threads [default: all that this process may use]
+    /// CPU threads [default: all that this process or its job may use]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     /// Print the result as JSON

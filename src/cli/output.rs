@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::error::{IoContext, Result};
+use super::rows::Output;
+use crate::error::{Error, IoContext, Result};
 pub use crate::text::printable;
 
 pub fn print(text: impl Display) -> Result<()> {
@@ -30,14 +31,12 @@ pub fn inert_json(json: String) -> String {
 }
 
 pub fn write_csv(path: &Path, header: &[String], rows: &[Vec<String>]) -> Result<()> {
-    let write = || {
-        let mut file = csv::Writer::from_path(path)?;
-        std::iter::once(header)
-            .chain(rows.iter().map(Vec::as_slice))
-            .try_for_each(|row| file.write_record(row))?;
-        file.flush()
-    };
-    write().writing(path)
+    let mut text = csv::Writer::from_writer(Vec::new());
+    let mut rows = std::iter::once(header).chain(rows.iter().map(Vec::as_slice));
+    rows.try_for_each(|row| text.write_record(row)).map_err(Error::failure)?;
+    let mut file = Output::open(Some(path))?;
+    file.put(&text.into_inner().map_err(Error::failure)?)?;
+    file.finish()
 }
 
 /// Aligned columns: the first to the left, and the others to the right.

@@ -6,6 +6,7 @@ use super::options::{Global, Setup, find_run};
 use super::train::{load, train};
 use crate::error::Result;
 use crate::run::{RESUMABLE, Run};
+use crate::train::Memory;
 
 /// Continue a run from its last checkpoint
 #[derive(clap::Args)]
@@ -34,6 +35,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let mut problem = load(config)?;
     (problem.config.train.epochs, problem.config.train.max_steps) = length;
     run.check_data(&problem.data)?;
+    Memory::check(&problem, &*ops)?;
     problem.free_spare_edges();
     train(&problem, &ops, &run, global)
 }

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::ops::Backend;
 use crate::run::{RESUMABLE, Run};
 use crate::task::Problem;
+use crate::train::Memory;
 
 /// Train a model from a config
 #[derive(clap::Args)]
@@ -51,6 +52,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     }
     let ops = args.setup.backend(&config)?;
     let mut problem = load(config)?;
+    Memory::check(&problem, &*ops)?;
 
     // Only now is anything written, so bad input leaves no folder behind.
     let run = args.out.as_deref().map_or_else(|| Run::claim_new(&args.config), Run::claim)?;

@@ -2,6 +2,7 @@
 
 mod choice;
 mod defaults;
+pub mod limits;
 mod settings;
 mod source;
 mod stored;

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 use toml::{Table, Value};
 
+use super::limits::CONFIG_BYTES;
 use crate::error::{Error, IoContext, Result, suggest};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,11 +25,15 @@ impl Source {
     pub fn read(file: &Path) -> Result<Self> {
         let mut text = String::new();
         let bytes = std::fs::File::open(file).reading(file)?;
-        encoding_rs_io::DecodeReaderBytes::new(bytes).read_to_string(&mut text).reading(file)?;
+        let mut decoded = encoding_rs_io::DecodeReaderBytes::new(bytes).take(CONFIG_BYTES as u64 + 1);
+        let read = decoded.read_to_string(&mut text);
+        check_length(file, CONFIG_BYTES + 1 - decoded.limit() as usize)?;
+        read.reading(file)?;
         Self::parse(file, text)
     }
 
     pub fn parse(file: &Path, text: String) -> Result<Self> {
+        check_length(file, text.len())?;
         let table = text.parse().map_err(|e: toml::de::Error| {
             let line = line_of(&text, e.span().map_or(0, |span| span.start));
             Error::input(e.message())
@@ -129,6 +134,15 @@ impl Source {
             }
         })
     }
+}
+
+fn check_length(file: &Path, bytes: usize) -> Result<()> {
+    if bytes > CONFIG_BYTES {
+        return Err(Error::input(format!("it is over {} MB, too long for a config", CONFIG_BYTES >> 20))
+            .in_file(file)
+            .hint("name a TOML file; `gnn init` writes one for your tables"));
+    }
+    Ok(())
 }
 
 /// Whether the dotted `key` is `outer` or lies inside it.

@@ -28,6 +28,7 @@ pub const SCORING: &[&str] = &[
 ];
 const CONTROLS: [&str; 4] = ["trials", "finalists", "seeds", "stop_early"];
 const MOST_TRIALS: usize = 10_000;
+const MOST_VALUES: usize = 1000;
 
 pub struct Sweep {
     /// Without it, the whole grid.
@@ -177,6 +178,9 @@ impl Config {
             _ => {}
         }
         let values = axis.landmarks();
+        if values.len() > MOST_VALUES {
+            return refuse("lists over a thousand values", "give a range, as in { min = 1, max = 5000 }");
+        }
         if let Some(at) = (1..values.len()).find(|&at| values[..at].contains(&values[at])) {
             return Err(self.in_sweep(key, format!("lists {} twice", values[at])).hint("remove one"));
         }

@@ -7,6 +7,7 @@ use super::cells::{Missing, Numbers};
 use super::filter::Filter;
 use super::table::{Rows, Table, Wanted};
 use super::values::{Parser, Reading, Values};
+use crate::config::limits::ROWS;
 use crate::config::{Feature, Format};
 use crate::error::{Error, Result};
 
@@ -51,8 +52,8 @@ pub struct Column {
     pub values: Values,
 }
 
-/// Rows are numbered in 32 bits, with one value kept for "none".
-const MOST_ROWS: usize = u32::MAX as usize / 2 - 1;
+/// No node or edge takes less, once it is in the adjacency.
+const LEAST_BYTES: u64 = 24;
 
 impl Source {
     /// The first file, for messages.
@@ -122,13 +123,14 @@ impl Source {
             };
             table.scan(&columns, state, parse_all, |state, rows, (parsed, more)| {
                 count += rows.len();
-                if count > MOST_ROWS {
+                if count > ROWS {
                     return Err(rows.at(
                         0,
-                        Error::input(format!("the table has over {MOST_ROWS} rows"))
-                            .hint("train on a part of it"),
+                        Error::input(format!("the table has over {ROWS} rows")).hint("train on a part of it"),
                     ));
                 }
+                crate::machine::require(LEAST_BYTES * count as u64, || format!("these {count} rows"))
+                    .map_err(|e| e.in_file(&part.path))?;
                 for (values, more) in values.iter_mut().zip(more) {
                     values.append(more).map_err(|e| rows.at(0, e))?;
                 }

@@ -4,7 +4,7 @@ use super::cells::{self, Dates, Missing, Numbers, quoted};
 use super::ids::NONE;
 use super::table::Rows;
 use super::{Ids, Split};
-use crate::config::{Feature, FeatureKind, Format};
+use crate::config::{Feature, FeatureKind, Format, limits};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -76,6 +76,7 @@ impl Values {
                 if found > 0 {
                     settle_width(width, found)?;
                 }
+                require_vectors(*rows + more_rows, *width)?;
                 values.resize(*rows * *width, 0.0);
                 values.extend(more);
                 *rows += more_rows;
@@ -119,8 +120,20 @@ fn settle_width(width: &mut usize, found: usize) -> Result<()> {
         ))
         .hint("give every row the same number, or read a list of names as `tokens`"));
     }
+    if found > limits::COLUMNS {
+        return Err(Error::input(format!(
+            "this vector has {found} numbers, and the limit is {}",
+            limits::COLUMNS
+        ))
+        .hint("write those that are not 0 as `sparse`"));
+    }
     *width = found;
     Ok(())
+}
+
+/// A missing vector takes a byte in the file, and its full width here.
+pub fn require_vectors(rows: usize, width: usize) -> Result<()> {
+    crate::machine::require(4 * rows as u64 * width as u64, || format!("{rows} vectors of {width} numbers"))
 }
 
 /// What a column's cells are to be read as.
@@ -205,6 +218,7 @@ impl Parser {
                 if !vector.is_empty() {
                     settle_width(width, vector.len())?;
                 }
+                require_vectors(*rows + 1, *width)?;
                 if vector.iter().any(|x| x.is_infinite()) {
                     return Err(Error::input("this vector holds an infinite number").hint("correct it"));
                 }

@@ -42,7 +42,7 @@ pub fn single(subject: &Subject, map: &Result<Map>) -> String {
     });
     let body = html! {
         p {
-            (config.task.kind) " task · " (config.model.layer) " · " (config.model.layers) " layers of width "
+            (config.task.kind) " task · " (config.model.layer) " · " (crate::text::counted(config.model.layers, "layer")) " of width "
             (config.model.hidden) " · seed " (config.seed)
             @if let Some(folds) = summary.and_then(|summary| summary.folds.as_ref()) { " · " (folds.test.len()) " folds" }
         }

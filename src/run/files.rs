@@ -1,6 +1,6 @@
 //! Writing so that a kill or a power cut leaves either the old file or the whole new one.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
 
@@ -12,14 +12,37 @@ use crate::error::{Error, IoContext, Result};
 /// The version of everything in a run's folder. A change to any of it needs a new one, and a migration.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// Writes a file that nothing reads yet, through to the disk.
-pub fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
-    File::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all())).writing(path)
+pub(super) const LOCK: &str = ".lock";
+
+/// Makes `folder` this process's to write in, until the result is dropped or the process ends, however it does.
+pub fn lock(folder: &Path, if_taken: &str) -> Result<File> {
+    let path = folder.join(LOCK);
+    fs::create_dir_all(folder).writing(folder)?;
+    let lock = File::options().create(true).append(true).open(&path).writing(&path)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            return Err(Error::failure(if_taken).in_file(folder).hint("wait for it, or stop it first"));
+        }
+        // Some cluster file systems have no locks, which is no reason not to work there.
+        Err(TryLockError::Error(e)) => {
+            tracing::warn!("{}: cannot lock it, so start no second gnn on it: {e}", folder.display())
+        }
+        Ok(()) => {}
+    }
+    Ok(lock)
+}
+
+/// Writes a new file through to the disk, or leaves none.
+pub fn write_synced(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    let mut file = File::create_new(path).writing(path)?;
+    let written = parts.iter().try_for_each(|part| file.write_all(part)).and_then(|()| file.sync_all());
+    written.inspect_err(|_| drop(fs::remove_file(path))).writing(path)
 }
 
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let draft = path.with_added_extension("tmp");
-    write_synced(&draft, bytes)?;
+    remove(&draft)?;
+    write_synced(&draft, &[bytes])?;
     rename(&draft, path)
 }
 
@@ -74,6 +97,13 @@ pub fn from_json<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(damaged)
 }
 
+/// A whole file, unless it could not fit.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let length = path.metadata().reading(path)?.len();
+    crate::machine::require(length, || "reading it".into()).map_err(|e| e.in_file(path))?;
+    fs::read(path).reading(path)
+}
+
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    from_json(path, &fs::read(path).reading(path)?)
+    from_json(path, &read(path)?)
 }

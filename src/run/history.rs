@@ -56,7 +56,8 @@ impl Row {
     /// Those of a run, even while it is being trained, or of an export.
     pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
         let path = folder.join(METRICS);
-        let text = if path.exists() { std::fs::read_to_string(&path).reading(&path)? } else { String::new() };
+        let bytes = if path.exists() { files::read(&path)? } else { Vec::new() };
+        let text = String::from_utf8_lossy(&bytes);
         // A line without its end is still being written.
         let mut lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(str::trim_end);
         let names: Vec<_> = lines.next().unwrap_or_default().split(',').collect();

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::sealed::{Draft, Sealed};
+use super::sealed::{Draft, MANIFEST, Sealed};
 use super::{Run, files};
 use crate::config::{Config, FeatureKind, Objective};
 use crate::data::{Dataset, Encoder, Encoding};
@@ -124,8 +124,9 @@ impl Run {
 
 impl Learned {
     /// Whether `folder` is an exported model, or a run's copy of its start.
+    /// A run's files beside those do not make it one, or an export could have its paths followed.
     pub fn is_in(folder: &Path) -> bool {
-        folder.join(OUTLINE).exists() && !Run::exists(folder)
+        folder.join(OUTLINE).exists() && (folder.join(MANIFEST).exists() || !Run::exists(folder))
     }
 
     pub fn write(&self, draft: &mut Draft) -> Result<()> {

@@ -9,10 +9,11 @@ pub mod sealed;
 mod summary;
 mod tensorboard;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Best, Checkpoint, State};
+use files::LOCK;
 pub use history::{History, Row};
 pub use identity::{Identity, RESUMABLE};
 pub use learned::{name_of, problem};
@@ -24,7 +25,6 @@ use crate::error::{Error, IoContext, Result};
 pub const RUNS: &str = "runs";
 pub const LOG: &str = "train.log";
 const CONFIG: &str = "config.toml";
-const LOCK: &str = ".lock";
 
 pub struct Run {
     pub folder: PathBuf,
@@ -95,22 +95,13 @@ impl Run {
 
     /// For writing, with the folder made if need be.
     pub fn claim(folder: &Path) -> Result<Self> {
-        let path = folder.join(LOCK);
-        fs::create_dir_all(folder).writing(folder)?;
-        let lock = File::options().create(true).append(true).open(&path).writing(&path)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::failure("another gnn is training this run")
-                    .in_file(folder)
-                    .hint("wait for it, or stop it first"));
-            }
-            // Some cluster file systems have no locks, which is no reason not to train there.
-            Err(TryLockError::Error(e)) => {
-                tracing::warn!("{}: cannot lock the run, so start no second gnn on it: {e}", folder.display())
-            }
-            Ok(()) => {}
-        }
+        let lock = files::lock(folder, "another gnn is training this run")?;
         Ok(Self { folder: folder.into(), lock: Some(lock) })
+    }
+
+    /// The same folder without the claim, for a thread that works for this one.
+    pub fn unclaimed(&self) -> Self {
+        Self { folder: self.folder.clone(), lock: None }
     }
 
     /// A new `runs/NAME-TIME`, named after the config's file.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,15 +13,17 @@ use super::files::{self, FORMAT_VERSION};
 use crate::error::{Error, IoContext, Result};
 use crate::nn::{Array, Arrays};
 
-const MANIFEST: &str = "checksums.json";
+pub(super) const MANIFEST: &str = "checksums.json";
 
 #[derive(Default, Deserialize, Serialize)]
 struct Manifest {
     xxh3: IndexMap<String, String>,
 }
 
-fn checksum(bytes: &[u8]) -> String {
-    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
+fn checksum(parts: &[&[u8]]) -> String {
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    parts.iter().for_each(|part| hasher.update(part));
+    format!("{:016x}", hasher.digest())
 }
 
 /// A sealed folder being written, beside where it will go.
@@ -39,25 +41,38 @@ impl Draft {
     }
 
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let (written, checksum) =
-            rayon::join(|| files::write_synced(&self.folder.join(name), bytes), || checksum(bytes));
-        self.manifest.xxh3.insert(name.into(), checksum);
-        written
+        self.add_parts(name, &[bytes])
     }
 
+    /// It uses no other thread, since a checkpoint is written while they all train.
+    fn add_parts(&mut self, name: &str, parts: &[&[u8]]) -> Result<()> {
+        self.manifest.xxh3.insert(name.into(), checksum(parts));
+        files::write_synced(&self.folder.join(name), parts)
+    }
+
+    /// The bytes of `safetensors::serialize`, without its copy of every array.
     pub fn add_arrays(&mut self, name: &str, arrays: &Arrays) -> Result<()> {
-        let views = arrays.iter().map(|(name, array)| {
-            let view = TensorView::new(Dtype::F32, array.shape.into(), bytemuck::cast_slice(&array.values));
-            (name, view.expect("an array has its shape"))
+        let mut sorted: Vec<_> = arrays.iter().collect();
+        sorted.sort_by_key(|(name, _)| *name);
+        let places = sorted.iter().scan(0, |end, (name, array)| {
+            let start = std::mem::replace(end, *end + size_of_val(&array.values[..]));
+            let place =
+                TensorInfo { dtype: Dtype::F32, shape: array.shape.into(), data_offsets: (start, *end) };
+            Some((name.to_string(), place))
         });
         // A single entry, as the order of several would vary from run to run.
-        let metadata = [("format_version".into(), FORMAT_VERSION.to_string())].into();
-        self.add(name, &safetensors::serialize(views, Some(metadata)).map_err(Error::failure)?)
+        let version = [("format_version".into(), FORMAT_VERSION.to_string())].into();
+        let header = Metadata::new(Some(version), places.collect()).map_err(Error::failure)?;
+        let mut header = serde_json::to_vec(&header).map_err(Error::failure)?;
+        header.resize(header.len().next_multiple_of(8), b' ');
+        let length = (header.len() as u64).to_le_bytes();
+        let values = sorted.iter().map(|(_, array)| bytemuck::cast_slice(&array.values));
+        self.add_parts(name, &[&length[..], &header].into_iter().chain(values).collect::<Vec<_>>())
     }
 
     /// Puts the folder in place. What was there moves to `displaced`.
     pub fn seal(self, displaced: &Path) -> Result<()> {
-        files::write_synced(&self.folder.join(MANIFEST), &files::to_json(&self.manifest))?;
+        files::write_synced(&self.folder.join(MANIFEST), &[&files::to_json(&self.manifest)])?;
         files::sync_folder(&self.folder);
         let destination = self.folder.with_extension("");
         if destination.exists() {
@@ -111,8 +126,8 @@ impl Sealed {
 
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.folder.join(name);
-        let bytes = fs::read(&path).reading(&path)?;
-        if self.manifest.xxh3.get(name) != Some(&checksum(&bytes)) {
+        let bytes = files::read(&path)?;
+        if self.manifest.xxh3.get(name) != Some(&checksum(&[&bytes])) {
             return Err(Error::input("it is cut short or altered: its checksum is wrong")
                 .in_file(&path)
                 .hint("restore it from a copy"));

@@ -58,9 +58,8 @@ pub fn write(trained: &Trained, name: &str, config: &str, summary: Option<&Summa
         format!("# Model {}", code(name)),
         format!("{subject}{outputs}"),
         format!(
-            "It has {} `{}` layers of width {} and {parameters} parameters, and was exported by gnn {}.",
-            model.layers,
-            model.layer,
+            "It has {} of width {} and {parameters} parameters, and was exported by gnn {}.",
+            crate::text::counted(model.layers, &format!("`{}` layer", model.layer)),
             model.hidden,
             env!("CARGO_PKG_VERSION")
         ),

@@ -40,11 +40,15 @@ impl Trained {
     /// The folder appears whole or not at all.
     pub fn export(self, folder: &Path, ops: Rc<dyn Backend>) -> Result<()> {
         let folder = &folder.canonicalize().or_else(|_| std::path::absolute(folder)).writing(folder)?;
-        let parent = folder.parent().unwrap_or(folder);
-        fs::create_dir_all(parent).writing(parent)?;
-        let scratch = tempfile::Builder::new().prefix(".export-").tempdir_in(parent).writing(parent)?;
-        let place = scratch.path().join("model");
-        let mut draft = Draft::new(&place)?;
+        // Named for the export, so that the next one clears away what a killed one left.
+        let scratch = folder.with_file_name(format!(".{}.unfinished", name_of(folder)));
+        let _lock = files::lock(&scratch, "another gnn is writing this export")?;
+        let written = self.write(&scratch.join("model"), folder, ops);
+        written.and(files::remove(&scratch))
+    }
+
+    fn write(self, place: &Path, folder: &Path, ops: Rc<dyn Backend>) -> Result<()> {
+        let mut draft = Draft::new(place)?;
 
         let config = self.portable_config();
         draft.add(CONFIG, config.as_bytes())?;
@@ -55,15 +59,15 @@ impl Trained {
         let summary: Option<Summary> = summary.exists().then(|| files::read_json(&summary)).transpose()?;
         summary.iter().try_for_each(|summary| draft.add(SUMMARY, &files::to_json(summary)))?;
         if metrics.exists() {
-            draft.add(METRICS, &fs::read(&metrics).reading(&metrics)?)?;
+            draft.add(METRICS, &files::read(&metrics)?)?;
         }
         draft.add(CARD, card::write(&self, &name_of(folder), &config, summary.as_ref()).as_bytes())?;
         if self.config.task.kind == TaskKind::Link && self.config.model.layers > 0 && !self.has_other_data {
             draft.add_arrays(ENCODED, &self.encoded(ops)?)?;
         }
-        draft.seal(&scratch.path().join("old"))?;
+        draft.seal(&place.with_extension("old"))?;
         // A folder that has gained an entry meanwhile makes the rename fail.
-        files::rename(&place, folder)
+        files::rename(place, folder)
     }
 
     /// The weights with each node's final vector in place of the input and the layers. One query is

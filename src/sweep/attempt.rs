@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::journal::{Record, Status};
 use super::stopping::Curve;
@@ -11,7 +10,7 @@ use crate::error::{Error, Kind, Result};
 use crate::ops::{self, Backend};
 use crate::run::Run;
 use crate::task::{Depth, Model, Problem};
-use crate::train::{Deferred, Trainer, Watcher};
+use crate::train::{Deferred, Memory, Saver, Trainer, Watcher};
 
 /// Trains from the checkpoint in `folder`, if there is one, and scores the best weights on `split`.
 pub fn train(
@@ -22,6 +21,7 @@ pub fn train(
     rivals: &[&Curve],
     watcher: &mut dyn Watcher,
 ) -> Result<Record> {
+    Memory::check(problem, &**ops)?;
     let (mut trainer, run) = (Trainer::new(Model::new(problem, ops.clone())?)?, Run::claim(folder)?);
     // A damaged checkpoint costs only time: the trial trains to the same result from its start.
     if let Ok(Some(checkpoint)) = run.load_last() {
@@ -50,7 +50,7 @@ fn take_steps(
     rivals: &[&Curve],
     watcher: &mut dyn Watcher,
 ) -> Result<Status> {
-    let (signals, mut saved_at) = (Deferred::hold(), Instant::now());
+    let (signals, mut saver) = (Deferred::hold(), Saver::new(run));
     let (per_epoch, metric) = (trainer.steps_per_epoch(), trainer.model.problem.metric());
     let epochs = trainer.total_steps().div_ceil(per_epoch);
     let is_hopeless = |trainer: &Trainer| {
@@ -60,15 +60,15 @@ fn take_steps(
     };
     while !trainer.is_done() && !is_hopeless(trainer) && !signals.is_pending() {
         trainer.advance()?;
-        if trainer.is_checkpoint_due(saved_at) {
-            checkpoint(trainer, run)?;
-            saved_at = Instant::now();
+        if saver.is_due(trainer)? {
+            checkpoint(trainer, &mut saver)?;
         }
         watcher.stepped(trainer);
     }
     if signals.is_pending() {
-        checkpoint(trainer, run)?;
+        checkpoint(trainer, &mut saver)?;
     }
+    saver.wait()?;
     signals.release(|| {
         Error::failure("stopped, after a checkpoint")
             .hint("repeat the command to go on, with --resume if it has --out")
@@ -77,9 +77,9 @@ fn take_steps(
 }
 
 /// When a checkpoint falls is chance, so its look at the weights must not be what ends a trial.
-fn checkpoint(trainer: &mut Trainer, run: &Run) -> Result<()> {
+fn checkpoint(trainer: &mut Trainer, saver: &mut Saver) -> Result<()> {
     let steps = trainer.steps_taken();
-    match trainer.checkpoint(run) {
+    match saver.start(trainer) {
         Err(error) if is_divergence(&error) && trainer.steps_taken() == steps => Ok(()),
         result => result,
     }

@@ -2,14 +2,17 @@
 
 mod assess;
 mod folds;
+mod memory;
+mod saver;
 mod signals;
 mod trainer;
 
 use std::rc::Rc;
-use std::time::Instant;
 
 pub use assess::{assess, held_out_split};
 pub use folds::{folds_of, mean_and_spread, mean_baselines};
+pub use memory::Memory;
+pub use saver::Saver;
 pub use signals::Deferred;
 pub use trainer::{DIVERGED, Trainer};
 
@@ -81,11 +84,12 @@ fn train_one(
         trainer.steps_per_epoch()
     );
 
-    let result = take_steps(&mut trainer, run, &signals, watcher);
+    let mut saver = Saver::new(run);
+    let result = take_steps(&mut trainer, run, &mut saver, &signals, watcher);
     watcher.ended();
     if result.is_err() {
-        // The best weights are sound whatever went wrong, and the error matters more than a second one.
-        let _ = trainer.save_best(run, None);
+        // The first error matters more than a second one.
+        let _ = saver.rescue_best(&trainer);
     }
     result?;
     let go_on = format!("continue with `gnn resume {}`", run.folder.display());
@@ -101,6 +105,7 @@ fn train_one(
 fn take_steps(
     trainer: &mut Trainer,
     run: &Run,
+    saver: &mut Saver,
     signals: &signals::Deferred,
     watcher: &mut dyn Watcher,
 ) -> Result<()> {
@@ -109,18 +114,17 @@ fn take_steps(
         if trainer.validates() { problem.metric_names() } else { Vec::new() },
         &trainer.state.rows,
     )?;
-    let mut saved_at = Instant::now();
     while !trainer.is_done() && !signals.is_pending() {
         trainer.advance()?;
-        if trainer.is_checkpoint_due(saved_at) {
-            trainer.checkpoint(run)?;
-            saved_at = Instant::now();
+        if saver.is_due(trainer)? {
+            saver.start(trainer)?;
         }
         history.catch_up(&trainer.state.rows)?;
         watcher.stepped(trainer);
     }
     ops::release();
-    trainer.checkpoint(run)?;
+    saver.start(trainer)?;
+    saver.wait()?;
     history.catch_up(&trainer.state.rows)
 }
 

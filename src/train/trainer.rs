@@ -1,14 +1,14 @@
 //! Training itself, a step at a time. It touches no file.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::config::Interval;
 use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::nn::{Arrays, Optimizer};
 use crate::ops::{AdamW, Tensor};
 use crate::random::Key;
-use crate::run::{Best, Checkpoint, Row, Run, State};
+use crate::run::{Best, Checkpoint, Row, State};
 use crate::task::{Depth, Metrics, Model, Schedule, is_better};
 
 /// Losses are read back this seldom, since reading one makes the host wait for the card.
@@ -24,13 +24,20 @@ pub struct Trainer<'a> {
     optimizer: Optimizer,
     schedule: Schedule,
     /// The weights of `state.best`.
-    best: Option<Arrays>,
-    /// The step of the weights in the run's `best` folder.
-    saved_best: Option<u64>,
+    best: Option<Arc<Arrays>>,
     unsettled: Vec<Tensor>,
     settled_at: Instant,
     /// When each step of this process ended, after when the first began.
     marks: Vec<f64>,
+}
+
+/// A copy of all that resuming needs.
+pub(super) struct Snapshot {
+    pub state: State,
+    pub weights: Arrays,
+    pub optimizer: Arrays,
+    /// Those of `state.best`, unless `weights` are.
+    pub best: Option<Arc<Arrays>>,
 }
 
 impl<'a> Trainer<'a> {
@@ -41,7 +48,6 @@ impl<'a> Trainer<'a> {
             model,
             state: State::default(),
             best: None,
-            saved_best: None,
             unsettled: Vec::new(),
             settled_at: Instant::now(),
             marks: Vec::new(),
@@ -51,7 +57,7 @@ impl<'a> Trainer<'a> {
     pub fn restore(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.model.weights.upload(&checkpoint.weights)?;
         self.optimizer.upload(&self.model.weights, &checkpoint.optimizer)?;
-        self.best = checkpoint.state.best.map(|_| checkpoint.best.unwrap_or(checkpoint.weights));
+        self.best = checkpoint.state.best.map(|_| checkpoint.best.unwrap_or(checkpoint.weights).into());
         (self.state, self.settled_at) = (checkpoint.state, Instant::now());
         // An extended run forgets that it once ended within an epoch.
         let epoch = self.steps_per_epoch();
@@ -164,7 +170,7 @@ impl<'a> Trainer<'a> {
             } else if !improves {
                 self.state.stale += 1;
             } else {
-                self.best = Some(self.finite(self.model.weights.download()?)?);
+                self.best = Some(self.finite(self.model.weights.download()?)?.into());
                 (self.state.best, self.state.stale) = (Some(Best { step: self.state.step, score }), 0);
             }
         }
@@ -185,38 +191,22 @@ impl<'a> Trainer<'a> {
         self.state.best_step()
     }
 
-    /// Whether a checkpoint is due before the end, when the last was written at `saved_at`.
-    pub fn is_checkpoint_due(&self, saved_at: Instant) -> bool {
-        !self.is_done()
-            && match self.model.problem.config.train.checkpoint_every {
-                Interval::Seconds(seconds) => saved_at.elapsed().as_secs_f64() >= seconds,
-                Interval::Steps(steps) => self.steps_taken().is_multiple_of(steps),
-            }
-    }
-
-    pub fn checkpoint(&mut self, run: &Run) -> Result<()> {
+    pub(super) fn snapshot(&mut self) -> Result<Snapshot> {
         self.settle()?;
-        let start = Instant::now();
-        let (weights, optimizer) = (
-            self.finite(self.model.weights.download()?)?,
-            self.finite(self.optimizer.download(&self.model.weights)?)?,
-        );
-        let earlier_best =
-            self.best.as_ref().filter(|_| self.state.best.is_some_and(|best| best.step != self.state.step));
-        run.save_last(&self.state, &weights, optimizer, earlier_best)?;
-        self.save_best(run, Some(&weights))?;
-        tracing::debug!("wrote a checkpoint in {:.2} ms", 1e3 * start.elapsed().as_secs_f64());
-        Ok(())
+        Ok(Snapshot {
+            state: self.state.clone(),
+            weights: self.finite(self.model.weights.download()?)?,
+            optimizer: self.finite(self.optimizer.download(&self.model.weights)?)?,
+            best: self
+                .best
+                .clone()
+                .filter(|_| self.state.best.is_some_and(|best| best.step != self.state.step)),
+        })
     }
 
-    /// Writes the best weights, unless they are there. If none were validated, `current` counts.
-    pub fn save_best(&mut self, run: &Run, current: Option<&Arrays>) -> Result<()> {
-        let validated = self.best.as_ref().filter(|_| !self.state.ends_best);
-        if let Some(best) = validated.or(current).filter(|_| self.saved_best != Some(self.best_step())) {
-            run.save_weights("best", self.best_step(), best)?;
-            self.saved_best = Some(self.best_step());
-        }
-        Ok(())
+    /// The best weights, unless the present ones count as that.
+    pub(super) fn validated(&self) -> Option<&Arrays> {
+        self.best.as_deref().filter(|_| !self.state.ends_best)
     }
 
     /// The median time of the last three quarters of this process's steps.

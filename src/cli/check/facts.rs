@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::memory::Memory;
 use crate::config::{Objective, TaskKind};
 use crate::data::{Relation, Split, giveaway};
 use crate::graph::{BitSet, Groups};
 use crate::task::Problem;
+use crate::train::Memory;
 
 pub const SPLITS: [Split; 3] = [Split::Train, Split::Valid, Split::Test];
 
@@ -153,9 +153,8 @@ impl Facts {
         for (class, _) in self.splits[0].classes.iter().filter(|(_, count)| **count == 0).take(5) {
             doubts.push(format!("no training example has the label {class:?}"));
         }
-        if let Some(available) = self.memory.available.filter(|&available| self.memory.total > available) {
-            let available = indicatif::HumanBytes(available);
-            doubts.push(format!("training may need more than the {available} of this machine; lower `train.batch_size`, `train.fanout` or `model.hidden`"));
+        if let Err(excess) = self.memory.refuse_excess(problem) {
+            doubts.push(format!("{}: {}", excess.cause, excess.hint.unwrap_or_default()));
         }
         doubts
     }

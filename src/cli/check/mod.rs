@@ -1,18 +1,18 @@
 //! `gnn check`
 
 mod facts;
-mod memory;
 
 use std::path::PathBuf;
 
 use facts::{Examples, Facts, SPLITS};
-use indicatif::HumanBytes;
-use memory::Memory;
 
 use super::options::Global;
 use super::output::{Table, print, print_json, printable};
-use crate::config::Config;
+use crate::config::{Config, Device};
 use crate::error::Result;
+use crate::ops::device;
+use crate::task::{Model, Problem};
+use crate::train::Memory;
 
 /// Longer lists of relations or classes are cut, unless --verbose is given.
 const LISTED: usize = 30;
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let problem = super::train::load(Config::load(&args.config, &args.overrides)?)?;
-    let facts = problem.caching(|| Ok(Facts::new(&problem, Memory::estimate(&problem)?)))?;
+    let facts = problem.caching(|| Ok(Facts::new(&problem, memory(&problem)?)))?;
     if global.json {
         return print_json(&facts);
     }
@@ -44,15 +44,21 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         ));
     }
     sections.push(splits(&facts, listed).to_string());
-    let Memory { parameters, graph, weights, batch, total, .. } = facts.memory;
-    let [graph, weights, batch, total] = [graph, weights, batch, total].map(HumanBytes);
-    sections.push(format!(
-        "memory: about {total} to train ({graph} for the graph, {weights} for {parameters} parameters, {batch} for a batch)"
-    ));
+    sections.push(format!("memory to train: {}", facts.memory));
     let warnings: Vec<_> =
         facts.warnings.iter().map(|warning| format!("warning: {}", printable(warning))).collect();
     sections.push(if warnings.is_empty() { "no problems found".into() } else { warnings.join("\n") });
     print(sections.join("\n\n"))
+}
+
+fn memory(problem: &Problem) -> Result<Memory> {
+    let memory = Memory::estimate(problem)?;
+    // Weights that would fill the machine are counted roughly, and not made.
+    if memory.graph.saturating_add(memory.weights) > memory.available {
+        return Ok(memory);
+    }
+    let model = Model::new(problem, device::open(Device::Cpu)?)?;
+    Ok(memory.with_parameters(model.weights.parameters() as u64))
 }
 
 fn nodes(facts: &Facts) -> Table {

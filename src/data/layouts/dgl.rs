@@ -1,12 +1,15 @@
 //! DGL's `CSVDataset`: `meta.yaml` names a table per node type, per relation, and for the graphs.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{Yaml, YamlLoader};
 
 use super::{lacks, only_split, with_tables};
+use crate::config::limits::CONFIG_BYTES;
 use crate::config::{
     Config, EdgeTable, Feature, FeatureKind, Files, Format, GraphTable, Layout, Names, NodeTable, TaskKind,
 };
@@ -50,7 +53,12 @@ impl Meta {
             return Err(lacks(folder, "meta.yaml", "a DGL CSVDataset"));
         }
         let (path, mut text) = (folder.join("meta.yaml"), String::new());
-        open_text(&path, None)?.read_to_string(&mut text).reading(&path)?;
+        open_text(&path, None)?.take(CONFIG_BYTES as u64 + 1).read_to_string(&mut text).reading(&path)?;
+        if text.len() > CONFIG_BYTES || !is_modest(&text) {
+            return Err(Error::input("it is too long, or too deeply nested, for a data set's description")
+                .in_file(&path)
+                .hint("DGL's guide to CSVDataset gives the keys of meta.yaml"));
+        }
         let documents = YamlLoader::load_from_str(&text).map_err(|e| {
             Error::input(e.info()).at(&path, e.marker().line() as u64).hint("correct the YAML")
         })?;
@@ -89,6 +97,30 @@ impl Meta {
             labelled: table.find(&Wanted::named("label", label))?.is_some(),
         })
     }
+}
+
+/// The loader recurses into every list, and copies all that an alias stands for. Faults are left to it.
+fn is_modest(text: &str) -> bool {
+    const DEEPEST: usize = 32;
+    let (mut parser, mut size) = (Parser::new_from_str(text), 0);
+    let (mut open, mut anchored) = (Vec::new(), HashMap::new());
+    while open.len() <= DEEPEST && size <= CONFIG_BYTES {
+        match parser.next_token().map(|(event, _)| event) {
+            Ok(Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _)) => open.push((anchor, size)),
+            Ok(Event::SequenceEnd | Event::MappingEnd) => {
+                anchored.extend(open.pop().map(|(anchor, start)| (anchor, size - start)));
+            }
+            Ok(Event::Scalar(value, _, anchor, _)) => {
+                anchored.insert(anchor, value.len());
+                size += value.len();
+            }
+            Ok(Event::Alias(anchor)) => size += anchored.get(&anchor).unwrap_or(&0),
+            Ok(Event::StreamEnd) | Err(_) => return true,
+            Ok(_) => {}
+        }
+        size += 1;
+    }
+    false
 }
 
 fn text(yaml: &Yaml) -> Option<String> {

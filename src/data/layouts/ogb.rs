@@ -14,6 +14,8 @@ use crate::error::{Error, Result, suggest};
 
 /// Whole numbers in rows this short are codes, as an atom's are; longer rows are counts or bits.
 const MOST_CODES: usize = 16;
+/// Its id, and its place in the adjacency.
+const BYTES_PER_NODE: u64 = 60;
 
 fn file(folder: &Path, name: &str) -> Option<PathBuf> {
     existing(folder.join(format!("{name}.csv")))
@@ -64,6 +66,10 @@ impl Type {
             let end = firsts[row].checked_add(*count).filter(|&end| end < u32::MAX / 2);
             firsts.push(end.ok_or_else(|| out_of_range(path, row, "node"))?);
         }
+        // No other file need have a row for each node, so nothing else bounds this count.
+        let nodes = u64::from(firsts[counts.len()]);
+        crate::machine::require(BYTES_PER_NODE * nodes, || format!("its {nodes} nodes"))
+            .map_err(|e| e.in_file(path))?;
         Ok(Self { name: name.into(), firsts })
     }
 

@@ -18,8 +18,22 @@ fn format() -> Format {
     Format { delimiter: Some(','), decimal: Some(Decimal::Point), ..Format::default() }
 }
 
+/// A comma at the end of every line makes no column. An empty last cell in only some rows is a missing value.
 pub fn open(path: &Path) -> Result<Table> {
-    Table::open_as(path, &format(), &[], Header::Positional)
+    let with = |format: &Format| Table::open_as(path, format, &[], Header::Positional);
+    let table = with(&format())?;
+    let all = table.names().len();
+    let filled =
+        (1..all).rfind(|&at| table.sample().column(at).any(|cell| !cell.is_empty())).unwrap_or(0) + 1;
+    // The last real column may be empty in the first rows too.
+    for width in [filled, all.saturating_sub(1)].into_iter().filter(|width| (filled..all).contains(width)) {
+        let narrower = Format { columns: Some(table.names()[..width].into()), ..format() };
+        // A scan refuses a row that has anything beyond its columns.
+        if with(&narrower)?.scan(&[], &mut (), |_, _| Ok(()), |_, _, ()| Ok(())).is_ok() {
+            return with(&narrower);
+        }
+    }
+    Ok(table)
 }
 
 /// A file of `N` columns of whole numbers, each at least `first` and counted from there.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::blocks::{Block, Blocks, last_row_end};
 use super::dialect::{Dialect, Record, judge};
-use super::{Header, Rows, Wanted, plain};
+use super::{Header, Rows, Wanted, plain, too_wide};
 use crate::config::Format;
+use crate::config::limits::COLUMNS;
 use crate::error::{Error, Result};
 
 /// The start of the file, from which its form and its columns' notation are judged.
@@ -27,12 +28,7 @@ impl Delimited {
     pub fn open(path: &Path, format: &Format, wanted: &[Wanted], header: Header) -> Result<(Self, Blocks)> {
         let encoding =
             format.encoding.as_ref().and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
-        let mut blocks = Blocks::open(path, encoding)?;
-        for _ in 0..format.skip.unwrap_or(0) {
-            let bytes = &blocks.rest.bytes;
-            let Some(end) = memchr::memchr2(b'\r', b'\n', bytes) else { break };
-            blocks.advance(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")));
-        }
+        let mut blocks = Blocks::open(path, encoding, format.skip.unwrap_or(0))?;
         let head = &blocks.rest.bytes[..sample_length(&blocks.rest.bytes)];
         if head.iter().take(8).any(|byte| matches!(byte, 0..=8)) {
             return Err(Error::input("it is not text in UTF-8, nor Parquet").at(path, 1).hint(
@@ -42,6 +38,9 @@ impl Delimited {
         let headerless = format.columns.is_some() || header != Header::Named;
         let form = judge(head, format, wanted, headerless);
         let header_line = blocks.rest.line_at(form.span.0);
+        if form.width.max(form.header.len()) > COLUMNS {
+            return Err(too_wide().at(path, header_line));
+        }
         check_utf8(path, &blocks.rest, form.span)?;
         blocks.advance(
             form.span.1

@@ -8,6 +8,7 @@ use memchr::memchr2;
 use super::blocks::last_row_end;
 use super::{Wanted, plain};
 use crate::config::Format;
+use crate::config::limits::COLUMNS;
 
 /// In the order that settles a tie: commas are often found inside cells that tabs or semicolons part.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
@@ -150,8 +151,9 @@ impl Reading {
         }
         let (mut lines, mut rows) = (Vec::new(), 0);
         Dialect { comments: Some(false), ..dialect }.records(&text, |record| {
-            let cells =
-                (0..record.cells.len()).map(|i| String::from_utf8_lossy(record.cell(i)).trim().into());
+            // One more than a table may have is enough to tell that it has too many.
+            let cells = (0..record.cells.len().min(COLUMNS + 1))
+                .map(|i| String::from_utf8_lossy(record.cell(i)).trim().into());
             let start = &text[record.span.0..];
             let mut line =
                 Line { cells: cells.collect(), span: record.span, comment: dialect.is_plain_comment(start) };

@@ -97,6 +97,11 @@ pub fn plain(name: &str) -> String {
     if letters.is_empty() { name.trim().into() } else { letters }
 }
 
+fn too_wide() -> Error {
+    Error::input(format!("it has over {} columns", crate::config::limits::COLUMNS))
+        .hint("check that the file is a table; many numbers for each node go in a .npy `matrix`")
+}
+
 impl Table {
     /// Opens a table whose header is the line with the `wanted` names.
     pub fn open(path: &Path, format: &Format, wanted: &[Wanted]) -> Result<Self> {

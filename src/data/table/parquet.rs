@@ -1,25 +1,32 @@
 //! Parquet files. Cells become the text that a CSV file would hold, so both give the same result;
 //! only lists of floats stay numbers.
 
+use std::cell::Cell;
 use std::fmt::{Display, Write};
 use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use jiff::Timestamp;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::ColumnReader;
 use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use super::Rows;
+use super::blocks::unpacks_too_far;
+use super::{Rows, too_wide};
+use crate::config::limits;
 use crate::data::values::LIST;
 use crate::error::{Error, IoContext, Result};
 
 /// Rows in a batch. Lists are often embeddings, with hundreds of numbers to a row.
 const FLAT_ROWS: usize = 8192;
 const LIST_ROWS: usize = 512;
+const BATCH_BYTES: usize = 1 << 30;
 
 pub struct Parquet {
     path: PathBuf,
@@ -89,10 +96,46 @@ fn damaged(path: &Path, cause: impl Display) -> Error {
         .hint("write it again, compressed with snappy, zstd, gzip or lz4")
 }
 
+/// The library panics on some damaged files. Here that is an error like its others, and prints nothing.
+fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| (!IS_GUARDED.get()).then(|| usual(panic)).unwrap_or(())));
+    });
+    IS_GUARDED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_GUARDED.set(false);
+    result.map_err(|_| damaged(path, "it is damaged"))?.map_err(|e| damaged(path, e))
+}
+
+/// Refuses a file by what its footer says of its size.
+fn check_size(path: &Path, metadata: &ParquetMetaData) -> Result<()> {
+    let sum = |size: fn(&RowGroupMetaData) -> i64| {
+        metadata.row_groups().iter().map(|group| size(group).max(0) as u64).fold(0, u64::saturating_add)
+    };
+    let rows = sum(RowGroupMetaData::num_rows);
+    if metadata.file_metadata().schema_descr().num_columns() > limits::COLUMNS {
+        return Err(too_wide().in_file(path));
+    }
+    if rows > limits::ROWS as u64 {
+        let error = Error::input(format!("it has over {} rows", limits::ROWS));
+        return Err(error.in_file(path).hint("train on a part of it"));
+    }
+    // A run of equal values takes a few bytes however long it is, so each row counts as one at least.
+    let unpacked = sum(RowGroupMetaData::total_byte_size).max(rows);
+    if unpacked > limits::unpacked(path.metadata().reading(path)?.len()) {
+        return Err(unpacks_too_far(path));
+    }
+    Ok(())
+}
+
 impl Parquet {
     pub fn open(path: &Path) -> Result<Self> {
-        let file =
-            SerializedFileReader::new(File::open(path).reading(path)?).map_err(|e| damaged(path, e))?;
+        let file = File::open(path).reading(path)?;
+        let file = guarded(path, || SerializedFileReader::new(file))?;
+        check_size(path, file.metadata())?;
         let schema = file.metadata().file_metadata().schema_descr();
         let (mut names, mut leaves) = (Vec::new(), Vec::new());
         for (leaf, column) in schema.columns().iter().enumerate() {
@@ -115,7 +158,7 @@ impl Parquet {
     }
 
     pub fn next(&self, cursor: &mut Cursor, columns: &[Option<usize>]) -> Result<Option<Batch>> {
-        self.try_next(cursor, columns).map_err(|e| damaged(&self.path, e))
+        guarded(&self.path, || self.try_next(cursor, columns))
     }
 
     fn try_next(
@@ -154,6 +197,10 @@ impl Parquet {
     }
 
     pub fn rows(&self, batch: Batch) -> Result<Rows> {
+        // A dictionary's one long value may stand in every row.
+        if batch.columns.iter().flatten().map(Stored::bytes).sum::<usize>() > BATCH_BYTES {
+            return Err(damaged(&self.path, "a few thousand of its rows hold over 1 GB"));
+        }
         let width = batch.columns.len();
         let mut rows = Rows {
             path: self.path.clone(),
@@ -173,6 +220,14 @@ impl Parquet {
 }
 
 impl Stored {
+    fn bytes(&self) -> usize {
+        match &self.values {
+            Values::Bytes(values) => values.iter().map(ByteArray::len).sum(),
+            Values::Fixed(values) => values.iter().map(|value| value.len()).sum(),
+            _ => 0,
+        }
+    }
+
     fn write(&self, rows: &mut Rows, at: usize) {
         let (list, present) = (self.column.max_rep_level() > 0, self.column.max_def_level());
         let half = self.column.logical_type_ref() == Some(&LogicalType::Float16);
