@@ -1,8 +1,12 @@
 //! `gnn check` describes the graph and finds what would spoil a score.
 
+use gnn::config::Device;
+use gnn::task::Model;
+use gnn::train::Memory;
 use insta::assert_snapshot;
 
 use crate::harness::Project;
+use crate::planted::planted;
 
 /// The report without its estimate of memory, which follows the model's defaults.
 fn report(project: &Project) -> String {
@@ -91,4 +95,23 @@ fn the_memory_estimate_counts_the_real_model() {
     let summary = project.result("train gnn.toml --set model.hidden=32 --set train.max_steps=1");
     assert_eq!(memory(32)["parameters"], summary["parameters"]);
     assert!(memory(256)["batch"].as_u64().unwrap() > 4 * memory(32)["batch"].as_u64().unwrap());
+}
+
+/// `gnn train` goes by the rough count, so a new kind of weight has to be added to it.
+#[test]
+fn the_rough_count_of_parameters_is_near_the_true_one() {
+    for (kind, settings) in [
+        ("link", "model.vectors=all"),
+        ("link", "model.layers=0 model.paths=typed model.path_width=64"),
+        ("link", "model.layers=0 model.paths=attend model.path_width=64"),
+        ("node", "model.layer=transformer nodes.person.features.words=tokens"),
+        ("node", "model.layer=gatv2 model.relations=shared model.root=loop"),
+        ("graph", "model.layer=gin"),
+        ("edge", "model.layer=sage edges.knows.features.weight=number"),
+    ] {
+        let problem = planted(kind, "classify").problem(&format!("{settings} model.hidden=64"));
+        let model = Model::new(&problem, gnn::ops::device::open(Device::Cpu).unwrap()).unwrap();
+        let share = Memory::estimate(&problem).unwrap().parameters as f64 / model.weights.parameters() as f64;
+        assert!((0.7..1.1).contains(&share), "{kind} {settings}: {share}");
+    }
 }

@@ -67,13 +67,6 @@ fn it_overwrites_nothing_and_says_what_it_cannot_do() {
     ");
 }
 
-/// Replaces a file of the export, with a checksum that agrees.
-fn reseal(project: &Project, name: &str, bytes: &[u8]) {
-    let mut sums = project.json("model/checksums.json");
-    sums["xxh3"][name] = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes)).into();
-    project.write(&format!("model/{name}"), bytes).write("model/checksums.json", sums.to_string());
-}
-
 #[test]
 fn an_altered_export_is_refused() {
     let project = planted("node", "classify");
@@ -82,10 +75,10 @@ fn an_altered_export_is_refused() {
     let refuses = |name: &str, bytes: &[u8], what: &str| {
         let sound = project.bytes(&format!("model/{name}"));
         assert!(sound != bytes, "{what} changes nothing");
-        reseal(&project, name, bytes);
+        project.reseal(&format!("model/{name}"), bytes);
         let outcome = project.gnn("predict model");
         assert_eq!(outcome.status, Some(2), "{what}: {}", outcome.stderr);
-        reseal(&project, name, &sound);
+        project.reseal(&format!("model/{name}"), &sound);
     };
 
     // The last value of each array in turn is out of range, or NaN.
@@ -123,4 +116,47 @@ fn an_altered_export_is_refused() {
         std::os::unix::fs::symlink("../outside", project.path("model/graph.safetensors")).unwrap();
         assert!(project.gnn("predict model").stderr.contains("graph.safetensors: it is not a plain file"));
     }
+}
+
+#[test]
+fn no_path_in_an_export_is_followed() {
+    let project = planted("node", "classify");
+    project.fit("run", "train.epochs=1");
+    project.gnn("export run --out model").ok();
+    let outputs = || ["predict model", "explain model --src 4"].map(|line| project.gnn(line).ok().stdout);
+    let expected = outputs();
+
+    // Reading this table would fail, and say so.
+    let secret = project.write("secret.csv", "secret\n").path("secret.csv");
+    let config = project.text("model/config.toml");
+    let config =
+        config.replace("\"nodes.csv\"", "\"../secret.csv\"").replace("\"edges.csv\"", &format!("{secret:?}"));
+    assert_eq!(config.matches("secret.csv").count(), 2);
+    project.reseal("model/config.toml", format!("from = \"../secret.csv\"\n{config}").as_bytes());
+    let mut sums = project.json("model/checksums.json");
+    sums["xxh3"]["../secret.csv"] = "0".into();
+    // With this file, any other folder would be a run, whose tables are read.
+    project
+        .write("model/checksums.json", sums.to_string())
+        .write("model/data.json", project.bytes("run/data.json"));
+    assert_eq!(outputs(), expected);
+    for line in ["report model", "export model --out copy", "train job.toml --from model --out next"] {
+        assert!(!project.gnn(line).ok().stderr.contains("secret"), "{line}");
+    }
+    // Without a calibration, a run fits one on its tables.
+    sums["xxh3"].as_object_mut().unwrap().remove("calibration.json");
+    let log = project.write("model/checksums.json", sums.to_string()).gnn("predict model").ok().stderr;
+    assert!(log.contains("not calibrated") && !log.contains("secret"), "{log}");
+
+    #[cfg(unix)]
+    for name in ["report.html", "summary.json", "fold-1"] {
+        let link = project.path(&format!("model/{name}"));
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(&secret, &link).unwrap();
+        for line in ["report model", "predict model", "export model --out x", "train job.toml --from model"] {
+            assert!(project.gnn(line).stderr.contains("it is not a plain file"), "{name}: {line}");
+        }
+        fs::remove_file(link).unwrap();
+    }
+    assert_eq!(project.text("secret.csv"), "secret\n");
 }

@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use crate::harness::Project;
 use crate::tables::{gzip, load};
 
-fn project(layout: &str, rest: &str, files: &[(&str, &str)]) -> Project {
+pub fn project(layout: &str, rest: &str, files: &[(&str, &str)]) -> Project {
     let project = Project::new();
     project.write("gnn.toml", format!("data = {{ layout = '{layout}', path = 'set' }}\n{rest}"));
     for (name, text) in files {
@@ -36,7 +36,7 @@ fn classes(marks: &Marks) -> Vec<Option<u32>> {
     classes.clone()
 }
 
-const MOLECULES: [(&str, &str); 9] = [
+pub const MOLECULES: [(&str, &str); 9] = [
     ("raw/num-node-list.csv.gz", "2\n1\n3\n"),
     ("raw/num-edge-list.csv.gz", "1\n0\n2\n"),
     ("raw/edge.csv.gz", "0,1\n0,1\n2,1\n"),
@@ -74,60 +74,96 @@ fn ogb_graphs_count_their_nodes_from_zero_each() {
 }
 
 #[test]
+fn a_comma_at_the_end_of_an_ogb_line_is_no_column() {
+    let fingerprints = |project: &Project| load(project, &[]).unwrap().fingerprints;
+    let mut files = MOLECULES;
+    files[5].1 = "1\n0\n1\n";
+    for files in [MOLECULES, files] {
+        let project = project("ogb", "task.kind = 'graph'", &files);
+        let clean = fingerprints(&project);
+        for (name, text) in files {
+            let all_but_last = text.replacen('\n', ",\n", text.lines().count() - 1);
+            for text in [text.replace('\n', ",\n"), text.replace('\n', ",,\r\n"), all_but_last, text.into()] {
+                assert_eq!(
+                    fingerprints(project.write(&format!("set/{name}"), gzip(&text))),
+                    clean,
+                    "{name}: {text:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_ogb_label_that_only_a_late_row_has_is_kept() {
+    let rows = |text: &str| text.repeat(20_000);
+    let (counts, none) = (rows("1\n") + "2\n", rows("0\n") + "1\n");
+    for labels in [rows("1,\n") + "0,1\n", rows("1,,\n") + "0,1,\n"] {
+        let files = [("raw/num-node-list.csv", &*counts), ("raw/num-edge-list.csv", &none)];
+        let files = [&files[..], &[("raw/edge.csv", "0,1\n"), ("raw/graph-label.csv", &labels)]].concat();
+        let data = load(&project("ogb", "task.kind = 'graph'", &files), &[]).unwrap();
+        assert_eq!(data.schema.labels.unwrap().names, ["label.1", "label.2"]);
+    }
+}
+
+pub const PAPERS: &[(&str, &str)] = &[
+    ("raw/num-node-dict.csv", "author,paper\n2,3\n"),
+    ("raw/triplet-type-list.csv", "author,writes,paper\npaper,cites,paper\n"),
+    ("raw/relations/author___writes___paper/edge.csv", "0,2\n1,0\n"),
+    ("raw/relations/author___writes___paper/num-edge-list.csv", "2\n"),
+    ("raw/relations/paper___cites___paper/edge.csv", "2,1\n"),
+    ("raw/relations/paper___cites___paper/num-edge-list.csv", "1\n"),
+    ("raw/node-feat/paper/node-feat.csv", "0.5,1\n-1,2\n0,3\n"),
+    ("raw/node-feat/paper/node_year.csv", "2001\n2002\n2003\n"),
+    ("raw/node-label/paper/node-label.csv", "1\n0\n1\n"),
+    ("split/time/paper/train.csv", "0\n1\n"),
+    ("split/time/paper/valid.csv", ""),
+    ("split/time/paper/test.csv", "2\n"),
+];
+
+#[test]
 fn an_ogb_heterograph_labels_the_type_that_has_labels() {
-    let files = [
-        ("raw/num-node-dict.csv", "author,paper\n2,3\n"),
-        ("raw/triplet-type-list.csv", "author,writes,paper\npaper,cites,paper\n"),
-        ("raw/relations/author___writes___paper/edge.csv", "0,2\n1,0\n"),
-        ("raw/relations/author___writes___paper/num-edge-list.csv", "2\n"),
-        ("raw/relations/paper___cites___paper/edge.csv", "2,1\n"),
-        ("raw/relations/paper___cites___paper/num-edge-list.csv", "1\n"),
-        ("raw/node-feat/paper/node-feat.csv", "0.5,1\n-1,2\n0,3\n"),
-        ("raw/node-feat/paper/node_year.csv", "2001\n2002\n2003\n"),
-        ("raw/node-label/paper/node-label.csv", "1\n0\n1\n"),
-        ("split/time/paper/train.csv", "0\n1\n"),
-        ("split/time/paper/valid.csv", ""),
-        ("split/time/paper/test.csv", "2\n"),
-    ];
-    let data = load(&project("ogb", "task.kind = 'node'", &files), &[]).unwrap();
+    let data = load(&project("ogb", "task.kind = 'node'", PAPERS), &[]).unwrap();
     assert_eq!(edges(&data), "writes (author, paper): 0>2 1>0\ncites (paper, paper): 2>1");
     assert_eq!(data.nodes[1].features.dense.as_ref().unwrap().values(), [0.5, 1.0, -1.0, 2.0, 0.0, 3.0]);
     assert_eq!(classes(&data.nodes[1].marks), [Some(1), Some(0), Some(1)]);
     assert_eq!(data.nodes[1].marks.split, Some([Split::Train, Split::Train, Split::Test].map(Some).into()));
 }
 
+pub const TU: &[(&str, &str)] = &[
+    ("TOY_A.txt", "1, 2\n2, 1\n4, 3\n3, 4\n4, 5\n5, 4\n"),
+    ("TOY_graph_indicator.txt", "1\n1\n2\n2\n2\n"),
+    ("TOY_graph_labels.txt", "1\n-1\n"),
+    ("TOY_node_labels.txt", "0\n1\n0\n0\n2\n"),
+    ("TOY_node_attributes.txt", " 1.5, 2\n 0, 2\n 1, 2\n 1, 2\n 1, 2\n"),
+    ("TOY_edge_labels.txt", "0\n0\n1\n1\n0\n0\n"),
+];
+
 #[test]
 fn tu_edges_count_from_one_and_are_listed_both_ways() {
-    let files = [
-        ("TOY_A.txt", "1, 2\n2, 1\n4, 3\n3, 4\n4, 5\n5, 4\n"),
-        ("TOY_graph_indicator.txt", "1\n1\n2\n2\n2\n"),
-        ("TOY_graph_labels.txt", "1\n-1\n"),
-        ("TOY_node_labels.txt", "0\n1\n0\n0\n2\n"),
-        ("TOY_node_attributes.txt", " 1.5, 2\n 0, 2\n 1, 2\n 1, 2\n 1, 2\n"),
-        ("TOY_edge_labels.txt", "0\n0\n1\n1\n0\n0\n"),
-    ];
-    let data = load(&project("tu", "task.kind = 'graph'", &files), &[]).unwrap();
+    let data = load(&project("tu", "task.kind = 'graph'", TU), &[]).unwrap();
     assert_eq!(edges(&data), "edge (node, node): 1-2 3-4 4-5");
     assert_eq!(data.relations[0].features.as_ref().unwrap().values(), [1.0, 0.0, 0.0, 1.0, 1.0, 0.0]);
     assert_eq!(data.schema.nodes[0].dense_columns(), ["node_attributes.1", "node_attributes.2"]);
     assert_eq!(classes(&data.graphs.unwrap().marks), [Some(1), Some(0)]);
 }
 
+pub const DGL_GRAPHS: &[(&str, &str)] = &[
+    (
+        "meta.yaml",
+        "dataset_name: toy\nedge_data:\n- file_name: e.csv\nnode_data:\n- file_name: n.csv\ngraph_data:\n  file_name: g.csv",
+    ),
+    (
+        "n.csv",
+        "graph_id,node_id,feat,train_mask\n7,0,\"1, 2\",\n7,1,\"3,4\",\n9,1,\"[5,6]\",\n9,0,\"7,8\",\n",
+    ),
+    ("e.csv", "graph_id,src_id,dst_id,feat\n9,0,1,\n7,0,1,\n"),
+    ("g.csv", "graph_id,label\n9,b\n7,a\n"),
+];
+
 #[test]
 fn dgl_ids_start_again_in_each_graph() {
-    let files = [
-        (
-            "meta.yaml",
-            "dataset_name: toy\nedge_data:\n- file_name: e.csv\nnode_data:\n- file_name: n.csv\ngraph_data:\n  file_name: g.csv",
-        ),
-        (
-            "n.csv",
-            "graph_id,node_id,feat,train_mask\n7,0,\"1, 2\",\n7,1,\"3,4\",\n9,1,\"[5,6]\",\n9,0,\"7,8\",\n",
-        ),
-        ("e.csv", "graph_id,src_id,dst_id,feat\n9,0,1,\n7,0,1,\n"),
-        ("g.csv", "graph_id,label\n9,b\n7,a\n"),
-    ];
-    let data = load(&project("dgl", "task.kind = 'graph'", &files), &[]).unwrap();
+    let data = load(&project("dgl", "task.kind = 'graph'", DGL_GRAPHS), &[]).unwrap();
     assert_eq!(edges(&data), "edge (node, node): 9/0>9/1 7/0>7/1");
     assert_eq!(data.nodes[0].graph, Some(vec![1, 1, 0, 0]));
     assert_eq!(data.nodes[0].features.dense.as_ref().unwrap().row(2), [5.0, 6.0]);
@@ -156,22 +192,23 @@ fn a_dgl_heterograph_keeps_its_masks_and_field_names() {
     assert_eq!(load(&project, &[]).unwrap_err().cause, "row 1 is in `test_mask` and in another mask too");
 }
 
+pub const NEO4J: &[(&str, &str)] = &[
+    (
+        "things.csv",
+        "key:ID,name,age:int,junk:IGNORE,:LABEL\n1,Ann,30,x,Person;Actor\n2,Rex,4,x,Dog\n3,Bo,50,x,Person\n",
+    ),
+    ("more.csv", ":ID,:LABEL\n4,Person\n"),
+    ("towns_header.csv", "code:ID(Town),name\n"),
+    ("towns_1.csv", "1,Oslo\n"),
+    ("towns_2.csv", "2,Rome\n"),
+    ("ties.csv", ":START_ID,:END_ID,:TYPE\n1,3,KNOWS\n1,2,KNOWS\n3,2,FEEDS\n"),
+    ("ties_late.csv", ":TYPE,since:int,:START_ID,:END_ID\nKNOWS,2020,4,1\n"),
+    ("lives.csv", ":START_ID,:END_ID(Town)\n1,2\n3,1\n"),
+];
+
 #[test]
 fn neo4j_types_share_an_id_space_unless_they_name_one() {
-    let files = [
-        (
-            "things.csv",
-            "key:ID,name,age:int,junk:IGNORE,:LABEL\n1,Ann,30,x,Person;Actor\n2,Rex,4,x,Dog\n3,Bo,50,x,Person\n",
-        ),
-        ("more.csv", ":ID,:LABEL\n4,Person\n"),
-        ("towns_header.csv", "code:ID(Town),name\n"),
-        ("towns_1.csv", "1,Oslo\n"),
-        ("towns_2.csv", "2,Rome\n"),
-        ("ties.csv", ":START_ID,:END_ID,:TYPE\n1,3,KNOWS\n1,2,KNOWS\n3,2,FEEDS\n"),
-        ("ties_late.csv", ":TYPE,since:int,:START_ID,:END_ID\nKNOWS,2020,4,1\n"),
-        ("lives.csv", ":START_ID,:END_ID(Town)\n1,2\n3,1\n"),
-    ];
-    let project = project("neo4j", "task.kind = 'link'\nnodes.Person.features.age = 'number'", &files);
+    let project = project("neo4j", "task.kind = 'link'\nnodes.Person.features.age = 'number'", NEO4J);
     let data = load(&project, &[]).unwrap();
     assert_snapshot!(edges(&data), @"
     lives (Person, Town): 1>2 3>1

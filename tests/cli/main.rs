@@ -6,16 +6,23 @@ mod check;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod determinism;
+mod docs;
 mod embed;
 mod explain;
 mod export;
+#[cfg(unix)]
+mod faults;
+mod fixtures;
+mod fuzz;
 mod harness;
 mod help;
 mod init;
+mod kills;
 mod labels;
 mod layers;
 mod layouts;
 mod leaks;
+mod limits;
 mod paths;
 mod planted;
 mod predict;
@@ -23,6 +30,8 @@ mod ranking;
 mod report;
 mod resume;
 mod settings;
+#[cfg(target_os = "linux")]
+mod slurm;
 mod sweep;
 mod tables;
 mod tensorboard;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use insta::assert_snapshot;
 
-use crate::harness::Project;
+use crate::harness::{Outcome, Project};
 use crate::planted::*;
 
 /// Every source of randomness.
-const NOISY: &str =
+pub const NOISY: &str =
     "train.fanout=[3,3] model.attention_dropout=0.1 model.edge_dropout=0.1 train.lr_decay=0.01";
 
 fn start(project: &Project, settings: &str) -> Child {
@@ -27,34 +27,6 @@ fn wait_for_epoch(project: &Project, child: &mut Child, epoch: usize) {
     while epochs(project) < epoch {
         assert_eq!(child.try_wait().unwrap(), None, "{}", project.text("broken/train.log"));
         sleep(Duration::from_millis(1));
-    }
-}
-
-#[test]
-fn a_run_killed_at_any_moment_ends_as_an_unbroken_one() {
-    for kind in ["link", "node"] {
-        let (project, mut dice) = (planted(kind, "classify"), Dice::new(6));
-        let mut kill = |mut child: Child| {
-            sleep(Duration::from_micros(dice.below(15_000).into()));
-            child.kill().unwrap();
-            assert!(matches!(child.wait().unwrap().code(), None | Some(0)));
-        };
-        // Most of its time goes on checkpoints, so that is where the kills land. Those that do not wait
-        // for an epoch land as it starts.
-        for round in 0..16 {
-            let (goal, mut child) =
-                (epochs(&project) + 1, start(&project, "train.epochs=100000 train.checkpoint_every=1step"));
-            if round % 2 == 1 {
-                wait_for_epoch(&project, &mut child, goal);
-            }
-            kill(child);
-        }
-        let length = format!("train.epochs={}", epochs(&project) + 2);
-        (0..6).for_each(|_| kill(start(&project, &length)));
-        assert!(start(&project, &length).wait().unwrap().success());
-        assert!(project.text("broken/train.log").contains("resuming from step"));
-        project.fit("whole", &format!("{NOISY} {length}"));
-        project.assert_same_runs("whole", "broken");
     }
 }
 
@@ -125,16 +97,23 @@ fn patience_stops_a_run_and_more_of_it_lets_the_run_go_on() {
 fn a_damaged_checkpoint_gives_way_to_the_one_before() {
     let project = planted("link", "");
     project.fit("whole", "train.epochs=3");
-    project.fit("run", "train.epochs=2 train.checkpoint_every=5steps");
-    project.write("run/checkpoints/last/model.safetensors", &project.weights("run")[..100]);
-    let outcome = project.gnn("resume run --set train.epochs=3").ok();
-    assert!(
-        outcome.stderr.contains("its checksum is wrong; using the checkpoint before it"),
-        "{}",
-        outcome.stderr
-    );
-    project.assert_same_runs("whole", "run");
-    assert_eq!(project.bytes("run/checkpoints/damaged/model.safetensors").len(), 100);
+    project.fit("sound", "train.epochs=2 train.checkpoint_every=5steps");
+    for (at, name) in project.files("sound/checkpoints/last").iter().enumerate() {
+        let sound = project.bytes(&format!("sound/checkpoints/last/{name}"));
+        let mut altered = sound.clone();
+        altered[sound.len() - 12] ^= 1;
+        for (run, bytes) in
+            [(format!("cut{at}"), &sound[..sound.len() / 2]), (format!("altered{at}"), &altered)]
+        {
+            project
+                .copy_in(&project.path("sound"), &run)
+                .write(&format!("{run}/checkpoints/last/{name}"), bytes);
+            let log = project.gnn(&format!("resume {run} --set train.epochs=3")).ok().stderr;
+            assert!(log.contains("; using the checkpoint before it"), "{name}: {log}");
+            project.assert_same_runs("whole", &run);
+            assert!(project.bytes(&format!("{run}/checkpoints/damaged/{name}")) == bytes);
+        }
+    }
 }
 
 #[test]
@@ -211,4 +190,19 @@ fn a_run_finds_its_data_after_a_move() {
     project.result("resume moved --set train.epochs=2");
     project.fit("whole", "train.epochs=2");
     project.assert_same_runs("whole", "moved");
+}
+
+#[test]
+fn a_run_copied_elsewhere_with_its_data_resumes_there() {
+    let (project, elsewhere) = (planted("node", "classify"), Project::new());
+    project.fit("runs/first", "train.epochs=1");
+    elsewhere.copy_in(&project.path(""), "other name");
+    // What it leaves behind must not be read.
+    project.write("edges.csv", "src,dst\n0,1\n");
+    let mut resume = elsewhere.command("resume --set train.epochs=3");
+    Outcome::of(resume.arg("other name/runs/first")).ok();
+    elsewhere.copy_in(&elsewhere.path("other name/runs/first"), "moved");
+    let fresh = planted("node", "classify");
+    fresh.fit("whole", "train.epochs=3");
+    elsewhere.copy_in(&fresh.path("whole"), "whole").assert_same_runs("whole", "moved");
 }

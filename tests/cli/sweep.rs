@@ -1,15 +1,12 @@
 //! `gnn sweep`
 
-use std::process::Stdio;
-use std::time::Duration;
-
 use insta::assert_snapshot;
 use serde_json::Value;
 
 use crate::harness::Project;
 use crate::planted::{number, planted};
 
-fn with_sweep(kind: &str, objective: &str, table: &str) -> Project {
+pub fn with_sweep(kind: &str, objective: &str, table: &str) -> Project {
     let project = planted(kind, objective);
     project.write("job.toml", format!("{}[sweep]\n{table}\n", project.text("job.toml")));
     project
@@ -88,27 +85,11 @@ fn hopeless_diverging_and_invalid_trials_are_recorded_and_passed_over() {
 }
 
 #[test]
-fn kills_change_nothing() {
-    let project =
-        with_sweep("link", "", "'train.lr' = [0.02, 0.03, 0.04, 1e-7, 1e30]\nseeds = 2\nfinalists = 2");
-    project.gnn("sweep job.toml --out runs/whole").ok();
-    let (line, mut kills) = (["sweep", "job.toml", "--set", "train.checkpoint_every=20 steps"], 0);
-    loop {
-        let mut child =
-            project.command("").args(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(Duration::from_millis(5 + 5 * kills));
-        child.kill().unwrap();
-        if let Some(status) = child.wait().unwrap().code() {
-            assert_eq!(status, 0);
-            break;
-        }
-        kills += 1;
-    }
-    assert!(kills > 0);
-    let folder = project.result("sweep job.toml")["folder"].as_str().unwrap().to_owned();
-    for file in ["trials.csv", "best.toml", "sweep.json"] {
-        assert_eq!(project.text(&format!("{folder}/{file}")), project.text(&format!("runs/whole/{file}")));
-    }
+fn the_same_command_finds_its_folder_again() {
+    let project = with_sweep("link", "", "'train.lr' = [0.02, 1e30]\nseeds = 1");
+    let first = project.gnn("sweep job.toml --set train.epochs=2").ok();
+    let again = project.gnn("sweep job.toml --set train.epochs=2 --set train.checkpoint_every=5").ok();
+    assert!(first.stdout == again.stdout && again.stderr.contains("resuming after 2"), "{}", again.stderr);
 }
 
 #[test]

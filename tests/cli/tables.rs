@@ -60,7 +60,7 @@ pub fn load(project: &Project, overrides: &[&str]) -> gnn::error::Result<Dataset
 }
 
 pub fn gzip(text: &str) -> Vec<u8> {
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
     packed.write_all(text.as_bytes()).unwrap();
     packed.finish().unwrap()
 }
@@ -268,7 +268,7 @@ fn many_blocks_give_the_same_numbers_and_lines_on_any_number_of_threads() {
 }
 
 /// Two rows. The first has no vector, and the second no weight and no tags.
-fn parquet(first: usize) -> Vec<u8> {
+pub fn parquet(first: usize) -> Vec<u8> {
     let schema =
         "message m { required int64 id; optional double weight; required int64 seen (TIMESTAMP_MILLIS);
         optional group vector (LIST) { repeated group list { optional float element; } }
@@ -473,4 +473,16 @@ fn a_config_written_back_loads_to_the_same_tables() {
     let parse = |text: &str| Config::parse("gnn.toml".as_ref(), text, &[]).unwrap();
     let (config, again) = (parse(text), parse(&parse(text).to_table(".".as_ref()).to_string()));
     assert_eq!((config.nodes, config.edges), (again.nodes, again.edges));
+}
+
+#[test]
+fn any_number_of_lines_can_be_skipped() {
+    let project = project();
+    let clean = load(&project, &[]).unwrap().fingerprints;
+    let rows = project.text("knows.csv").replace("src,dst\n", "");
+    for end in ["\n", "\r\n", "\r"] {
+        project.write("knows.csv", ("p4,p9\n".repeat(100_000) + &rows).replace('\n', end));
+        let skipped = load(&project, &["edges.knows.skip=100000", "edges.knows.columns=['src', 'dst']"]);
+        assert_eq!(skipped.unwrap().fingerprints, clean, "{end:?}");
+    }
 }
