@@ -2,7 +2,7 @@
 
     GNN=target/release/gnn python -m unittest discover python
 
-The tests of a library that is not installed are skipped.
+The tests of a library that is not installed are skipped. Those with stand-ins need only NumPy.
 """
 
 import csv
@@ -13,8 +13,10 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from gnn_export import export
 
 GNN = os.environ.get("GNN", "gnn")
@@ -62,10 +64,67 @@ class Case(unittest.TestCase):
             return [row[name] for row in csv.DictReader(rows)]
 
 
+class StandIn:
+    """As much of a DGL graph as `export` asks of one, with NumPy arrays for tensors."""
+
+    def __init__(self, counts: dict[str, int], pairs: dict[tuple[str, str, str], Any]) -> None:
+        self.ntypes, self.canonical_etypes, self.num_nodes = list(counts), list(pairs), counts.get
+        self.nodes = {name: SimpleNamespace(data={}) for name in counts}
+        self.edges = StandInEdges(pairs)
+
+    def num_edges(self, triple: tuple[str, str, str]) -> int:
+        return len(self.edges(triple, "eid")[0])
+
+
+class StandInEdges(dict[tuple[str, str, str], Any]):
+    def __init__(self, pairs: dict[tuple[str, str, str], Any]) -> None:
+        super().__init__({triple: SimpleNamespace(data={}) for triple in pairs})
+        self.pairs = pairs
+
+    def __call__(self, etype: tuple[str, str, str], order: str) -> Any:
+        return self.pairs[etype]
+
+
+class StandIns(Case):
+    def test_a_heterograph_keeps_its_features_labels_and_masks(self) -> None:
+        papers = np.arange(40)
+        pairs = {
+            ("paper", "cites", "paper"): (papers, (papers + 1) % 40),
+            ("author", "writes", "paper"): (papers // 2, papers),
+        }
+        graph, x = StandIn({"author": 25, "paper": 40}, pairs), np.random.default_rng(0).random((40, 5))
+        split = {
+            "train_mask": papers < 20,
+            "val_mask": (papers >= 20) & (papers < 28),
+            "test_mask": papers >= 36,
+        }
+        graph.nodes["paper"].data.update(feat=x, label=papers % 3, **split)
+        facts = self.read_back(graph)
+        self.assertEqual((facts["task"], sizes(facts)), ("node", [20, 8, 4]))
+        self.assertEqual([facts["nodes"]["author"][key] for key in ("count", "isolated")], [25, 5])
+        self.assertTrue(np.array_equal(np.load(self.folder / "paper.npy"), x.astype("float32")))
+        self.assertEqual(self.column("paper.csv", "label"), [str(label) for label in papers % 3])
+
+    def test_labelled_graphs_keep_a_given_split(self) -> None:
+        def chain(size: int) -> StandIn:
+            return StandIn({"_N": size}, {("_N", "_E", "_N"): (np.arange(size - 1), np.arange(1, size))})
+
+        splits = {"train": range(12), "valid": range(12, 17), "test": range(17, 20)}
+        facts = self.read_back([(chain(size), size % 2) for size in range(3, 23)], splits=splits)
+        self.assertEqual((facts["task"], sizes(facts)), ("graph", [12, 5, 3]))
+        self.assertEqual(facts["relations"]["edge"]["edges"], sum(range(2, 22)))
+
+    def test_a_given_link_split_is_kept(self) -> None:
+        edges = np.stack([np.arange(50), (np.arange(50) * 7 + 1) % 50])
+        graph = StandIn({"_N": 50}, {("_N", "_E", "_N"): tuple(edges)})
+        splits = {"train": edges.T[:35], "valid": edges.T[35:45], "test": edges.T[45:]}
+        facts = self.read_back(graph, splits=splits)
+        self.assertEqual((facts["task"], sizes(facts)), ("link", [35, 10, 5]))
+
+
 @needs("torch_geometric")
 class PyG(Case):
     def test_nodes_keep_their_features_labels_and_masks(self) -> None:
-        import numpy as np
         import torch
         from torch_geometric.data import Data
 
