@@ -43,7 +43,8 @@ impl Trained {
         // Named for the export, so that the next one clears away what a killed one left.
         let scratch = folder.with_file_name(format!(".{}.unfinished", name_of(folder)));
         let _lock = files::lock(&scratch, "another gnn is writing this export")?;
-        let written = self.write(&scratch.join("model"), folder, ops);
+        let place = scratch.join("model");
+        let written = files::remove(&place).and_then(|()| self.write(&place, folder, ops));
         written.and(files::remove(&scratch))
     }
 

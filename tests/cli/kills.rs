@@ -20,19 +20,18 @@ const BUSY: &str = "train.epochs=4 train.checkpoint_every=1step";
 fn through_kills(project: &Project, line: &str, between: impl Fn() -> bool, same: impl Fn()) {
     let start = Instant::now();
     project.gnn(&format!("{line} --out whole/it")).ok();
-    let (unbroken, wanted) = (start.elapsed(), setting("GNN_KILLS").unwrap_or(32).div_ceil(JOBS));
+    let (mut unbroken, wanted) = (start.elapsed(), setting("GNN_KILLS").unwrap_or(32).div_ceil(JOBS));
     let mut dice = Dice::new(xxhash_rust::xxh3::xxh3_64(line.as_bytes()));
     let (mut kills, mut in_writes, mut ends) = (0, 0, 0);
     while kills < wanted {
         let _ = fs::remove_dir_all(project.path("broken"));
+        let earlier = kills;
         // The span widens, so that a run ends however slow the machine has become.
         for span in (8..).map(|widening| unbroken * widening / 16) {
             let mut command = project.command(&format!("{line} --out broken/it --quiet"));
             let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
             if kills < wanted {
-                std::thread::sleep(
-                    span.min(Duration::from_secs(5)) * dice.below(1000) / 1000 / (1 + ends / 20),
-                );
+                std::thread::sleep(span * dice.below(1000) / 1000);
                 child.kill().unwrap();
             }
             let output = child.wait_with_output().unwrap();
@@ -47,6 +46,8 @@ fn through_kills(project: &Project, line: &str, between: impl Fn() -> bool, same
                 break;
             }
         }
+        // It narrows when the machine has become faster.
+        unbroken /= if kills == earlier { 2 } else { 1 };
         ends += 1;
         same();
     }

@@ -102,7 +102,11 @@ fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, ParquetError>) -> Re
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| (!IS_GUARDED.get()).then(|| usual(panic)).unwrap_or(())));
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                usual(panic)
+            }
+        }));
     });
     IS_GUARDED.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
