@@ -142,15 +142,15 @@ fn measure_scale(nodes: u32, task: &str, folder: &Path, device: &str, costs: &mu
     if !folder.join("job.toml").exists() {
         scale::write_tables(folder, nodes)?;
     }
-    fs::write(folder.join("job.toml"), scale::config(task))?;
+    fs::write(folder.join("job.toml"), scale::config(task, nodes))?;
     clear(folder, &["cache", "cold", "store", "run"])?;
     let time = |line: &str, cache| gnn(folder, &format!("{line} --device {device}"), cache);
     costs.insert("cold", time("train job.toml --out cold", "off")?);
     costs.insert("store", time("train job.toml --out store", "cache")?);
     costs.insert("warm", time("train job.toml --out run", "cache")?);
-    time("resume run --set train.max_steps=41", "cache")?;
+    time("resume run --set train.max_steps=21", "cache")?;
     costs.insert("step", step(&folder.join("run"))?);
-    costs.insert("resume", time("resume run --set train.max_steps=42", "cache")?);
+    costs.insert("resume", time("resume run --set train.max_steps=22", "cache")?);
     costs.insert("eval", time("eval run", "cache")?);
     Ok(())
 }

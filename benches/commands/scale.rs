@@ -42,14 +42,21 @@ pub fn write_tables(folder: &Path, nodes: u32) -> io::Result<()> {
     })
 }
 
-pub fn config(task: &str) -> String {
-    let own =
-        if task == "node" { "label = 'label'" } else { "decoder = 'distmult', loss = 'bce', negatives = 5" };
+pub fn config(task: &str, nodes: u32) -> String {
+    // Each held-out link is ranked against every node, so a thousand are held out.
+    let share = 100.0 / f64::from(nodes);
+    let (hidden, own) = match task {
+        "node" => (128, "label = 'label'".into()),
+        _ => (
+            64,
+            format!("decoder = 'distmult', loss = 'bce', negatives = 5, valid = {share}, test = {share}"),
+        ),
+    };
     format!(
         "nodes.item = {{ file = 'nodes.csv', matrix = 'features.npy' }}
          edges.link = {{ file = 'edges.csv', undirected = true }}
          task = {{ kind = '{task}', {own} }}
-         model = {{ layer = 'gat', layers = 2, hidden = 128, heads = 4 }}
+         model = {{ layer = 'gat', layers = 2, hidden = {hidden}, heads = 4 }}
          train = {{ batch_size = 1024, fanout = [10, 15], max_steps = 1, evaluate = false }}"
     )
 }
