@@ -82,8 +82,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
 fn evaluate(args: &Args, run: &Run, ops: &Rc<dyn Backend>) -> Result<Evaluation> {
     let (step, weights) = run.load_best()?;
-    let problem = load(run.config(&args.setup.overrides)?)?;
+    let mut problem = load(run.config(&args.setup.overrides)?)?;
     run.check_data(&problem.data)?;
+    problem.free_spare_edges();
     let mut model = Model::new(&problem, ops.clone())?;
     model.weights.upload(&{ weights })?;
     tracing::info!("evaluating the weights of step {step} on {}", ops.name());

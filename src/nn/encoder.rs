@@ -51,8 +51,21 @@ impl Encoder {
 
     /// `[top level, hidden]`
     pub fn forward(&self, pass: &mut Pass, batch: &Batch) -> Result<Tensor> {
-        let model = &self.model;
-        let mut state = self.input.forward(pass, batch.inputs.as_deref())?;
+        self.forward_from(pass, batch, None)
+    }
+
+    /// With `start`, the batch's blocks are those of the layers from that one on, which reads those states.
+    pub fn forward_from(
+        &self,
+        pass: &mut Pass,
+        batch: &Batch,
+        start: Option<(usize, Tensor)>,
+    ) -> Result<Tensor> {
+        let (model, skipped) = (&self.model, start.as_ref().map_or(0, |start| start.0));
+        let mut state = match &start {
+            Some((_, states)) if model.residual != Residual::Input => State::new(states.clone()),
+            _ => self.input.forward(pass, batch.inputs.as_deref())?,
+        };
         // Where the input goes on past the layers, it is a hidden layer of its own.
         let mut first = None;
         if model.residual == Residual::Input || self.layers.is_empty() {
@@ -60,7 +73,9 @@ impl Encoder {
             first = (model.residual == Residual::Input).then(|| x.clone());
             state = State::new(pass.activate(x, Activation::None, model.dropout)?);
         }
-        for (depth, ((layer, norm), block)) in self.layers.iter().zip(&batch.blocks).enumerate() {
+        state = start.map_or(state, |(_, states)| State::new(states));
+        for ((depth, (layer, norm)), block) in self.layers.iter().enumerate().skip(skipped).zip(&batch.blocks)
+        {
             let mut x = layer.forward(pass, model, &state, block, self.edge_features.as_ref())?;
             if model.residual == Residual::Previous {
                 let previous = state.select(pass, &block.own)?;

@@ -38,6 +38,11 @@ impl<'a> Pass<'a> {
         self.weights[id.0].clone()
     }
 
+    /// Whether its output is all that is wanted of it: no gradients and no attention.
+    pub fn is_plain(&self) -> bool {
+        self.key.is_none() && self.attention.is_none()
+    }
+
     /// A mask that no other call in this pass gets.
     pub(super) fn dropout(&mut self, rate: f64) -> Dropout {
         self.key = self.key.map(|key| key.with(0));

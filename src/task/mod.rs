@@ -8,6 +8,7 @@ pub mod link;
 mod metrics;
 mod model;
 mod past;
+mod pieces;
 mod problem;
 mod schedule;
 

@@ -151,6 +151,11 @@ impl<'a> Model<'a> {
 
     /// The batch for `request`, and its top level's vectors. With `recurs`, the batch is kept for next time.
     pub fn encode(&self, pass: &mut Pass, request: Request, recurs: bool) -> Result<(Batch, Tensor)> {
+        if pass.is_plain()
+            && let Some(encoded) = self.encode_in_pieces(&request, super::pieces::MOST_VALUES)?
+        {
+            return Ok(encoded);
+        }
         let is_fixed = request.fanouts.iter().all(Option::is_none)
             && request.hidden.is_empty()
             && !request.dropout.is_active()

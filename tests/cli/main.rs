@@ -24,6 +24,7 @@ mod layouts;
 mod leaks;
 mod limits;
 mod paths;
+mod pieces;
 mod planted;
 mod predict;
 mod ranking;
