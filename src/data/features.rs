@@ -294,5 +294,6 @@ pub fn encode_edges(encoders: &[Encoder], columns: &[Column], rows: usize) -> Re
             ),
         ));
     }
+    super::values::require_vectors(rows, width)?;
     Ok(dense(&bound, None, rows, width))
 }
