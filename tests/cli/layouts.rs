@@ -95,6 +95,23 @@ fn a_comma_at_the_end_of_an_ogb_line_is_no_column() {
 }
 
 #[test]
+fn ogb_files_saved_by_other_tools_read_alike() {
+    let mut files = MOLECULES;
+    files[5].1 = "1,0\n1,1\n0,1\n";
+    let project = project("ogb", "task.kind = 'graph'", &files);
+    let clean = load(&project, &[]).unwrap().fingerprints;
+    for (name, text) in files {
+        for mark in [";", "\t", " ", ".0,"].into_iter().filter(|&mark| mark != ".0," || name.contains("feat"))
+        {
+            project.write(&format!("set/{name}"), text.replace(',', mark));
+            assert_eq!(load(&project, &[]).unwrap().fingerprints, clean, "{name} with {mark:?}");
+        }
+    }
+    project.write("set/raw/node-feat.csv.gz", " ");
+    assert_eq!(load(&project, &[]).unwrap_err().cause, "it has 0 rows, but there are 6 nodes");
+}
+
+#[test]
 fn an_ogb_label_that_only_a_late_row_has_is_kept() {
     let rows = |text: &str| text.repeat(20_000);
     let (counts, none) = (rows("1\n") + "2\n", rows("0\n") + "1\n");

@@ -1,5 +1,6 @@
 //! What one table holds: each column's distinct values, and how often each occurs.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use crate::config::{Files, Format};
@@ -44,11 +45,14 @@ impl Sheet {
         for part in parts {
             let table = Table::open(&part.path, &part.format, wanted)?;
             let names = table.names().to_vec();
+            // The columns of earlier parts by name, each to be taken once and in order.
+            let mut known = HashMap::<_, Vec<_>>::new();
+            for (at, column) in sheet.columns.iter().enumerate().rev() {
+                known.entry(column.name.clone()).or_default().push(at);
+            }
             let mut places = Vec::new();
             for name in &names {
-                let same = (0..sheet.columns.len())
-                    .find(|at| sheet.columns[*at].name == *name && !places.contains(at));
-                places.push(same.unwrap_or_else(|| {
+                places.push(known.get_mut(name).and_then(Vec::pop).unwrap_or_else(|| {
                     sheet.columns.push(Profile { name: name.clone(), ..Profile::default() });
                     sheet.columns.len() - 1
                 }));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::positional::{Offer, Reader, check_rows, numbers, open, out_of_range};
 use super::{existing, file_name, lacks, stem};
 use crate::config::{Config, FeatureKind, Format, Layout, Names, TaskKind};
+use crate::data::cells::Missing;
 use crate::data::raw::{Raw, RawEdges, RawGraphs, RawNodes, RawRelation};
 use crate::data::source::{Column, Role};
 use crate::data::table::listing;
@@ -231,12 +232,17 @@ fn edges(folder: &Path, name: &str, ends: [(usize, &Type); 2], by_reltype: bool)
 
 /// `node-feat` or `edge-feat`, which is used unless the config says otherwise, and extras such as `node_year`.
 fn offers(folder: &Path, of: &str, graphs: usize) -> Result<Vec<Offer>> {
-    let mut offers = Vec::new();
+    let (mut offers, missing) = (Vec::new(), Missing::new(&Format::default()));
     for path in listing(folder) {
         let name = stem(&path);
         if name == format!("{of}-feat") {
             let table = open(&path)?;
-            let whole = |at| table.sample().column(at).all(|cell| cell.parse::<u32>().is_ok());
+            // pandas writes `6.0` in a column with a missing value, and NumPy does so anyway.
+            let is_code = |cell: &str| {
+                missing.value(cell)
+                    || cell.parse::<f64>().is_ok_and(|number| number == f64::from(number as u32))
+            };
+            let whole = |at| table.sample().column(at).all(is_code);
             let codes =
                 graphs > 1 && table.names().len() <= MOST_CODES && (0..table.names().len()).all(whole);
             offers.push(Offer {

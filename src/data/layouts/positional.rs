@@ -21,13 +21,21 @@ fn format() -> Format {
 /// A comma at the end of every line makes no column. An empty last cell in only some rows is a missing value.
 pub fn open(path: &Path) -> Result<Table> {
     let with = |format: &Format| Table::open_as(path, format, &[], Header::Positional);
-    let table = with(&format())?;
+    let (mut format, mut table) = (format(), with(&format())?);
+    // Saved with another delimiter, a row of labels would pass for the name of one class.
+    let first = (table.names().len() == 1).then(|| table.sample().column(0).next()).flatten();
+    if let Some(other) =
+        ['\t', ';', ' '].into_iter().find(|&mark| first.is_some_and(|cell| cell.contains(mark)))
+    {
+        format.delimiter = Some(other);
+        table = with(&format)?;
+    }
     let all = table.names().len();
     let filled =
         (1..all).rfind(|&at| table.sample().column(at).any(|cell| !cell.is_empty())).unwrap_or(0) + 1;
     // The last real column may be empty in the first rows too.
     for width in [filled, all.saturating_sub(1)].into_iter().filter(|width| (filled..all).contains(width)) {
-        let narrower = Format { columns: Some(table.names()[..width].into()), ..format() };
+        let narrower = Format { columns: Some(table.names()[..width].into()), ..format.clone() };
         // A scan refuses a row that has anything beyond its columns.
         if with(&narrower)?.scan(&[], &mut (), |_, _| Ok(()), |_, _, ()| Ok(())).is_ok() {
             return with(&narrower);

@@ -113,9 +113,9 @@ impl Delimited {
     #[inline]
     fn repeats_header(&self, record: &Record) -> bool {
         let same = |(at, name): (usize, &String)| record.cell(at).eq_ignore_ascii_case(name.as_bytes());
-        record.cells.len() >= self.least
+        self.least > 1
+            && record.cells.len() >= self.least
             && self.names[..self.least].iter().enumerate().all(same)
-            && self.least > 1
             && self.names.iter().any(|name| plain(name).parse::<f64>().is_err())
     }
 

@@ -56,6 +56,9 @@ fn with_damage<T>(
             dice.change_json(&mut json);
             json.to_string().into()
         }
+        _ if name.ends_with(".safetensors") && dice.below(4) > 0 => {
+            dice.changed_arrays(&safetensors::SafeTensors::deserialize(&plain).unwrap())
+        }
         _ => dice.mutated(&plain),
     };
     project.reseal(name, &changed);

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
 use crate::planted::Dice;
@@ -98,6 +100,39 @@ impl Dice {
             12 => (line, Vec::new()),
             _ => (line.start..line.start, [&bytes[other_line], b"\n"].concat()),
         }
+    }
+
+    /// A sound safetensors file, with one array gone, or of another shape, type or value.
+    pub fn changed_arrays(&mut self, file: &SafeTensors) -> Vec<u8> {
+        let mut arrays: Vec<_> = file
+            .iter()
+            .map(|(name, view)| (name, view.dtype(), view.shape().to_vec(), view.data().to_vec()))
+            .collect();
+        arrays.sort_by_key(|array| array.0);
+        let at = self.index(arrays.len());
+        let (_, dtype, shape, bytes) = &mut arrays[at];
+        let (axis, value) = (self.index(shape.len()), 4 * self.index(bytes.len() / 4));
+        match self.below(8) {
+            0 => shape.reverse(),
+            1 => shape.push(1),
+            2 => *dtype = *self.pick(&[Dtype::U32, Dtype::F32, Dtype::F64]),
+            3 | 4 => {
+                shape[axis] =
+                    *self.pick(&[0, 1, shape[axis].saturating_sub(1), shape[axis] + 1, 2 * shape[axis]])
+            }
+            5 | 6 if !bytes.is_empty() => {
+                let extremes = [self.below(40), f32::MAX.to_bits(), f32::MIN.to_bits(), u32::MAX];
+                bytes[value..][..4].copy_from_slice(&self.pick(&extremes).to_le_bytes());
+            }
+            _ => drop(arrays.remove(at)),
+        }
+        for (_, dtype, shape, bytes) in &mut arrays {
+            bytes.resize(shape.iter().product::<usize>() * dtype.bitsize() / 8, 0);
+        }
+        let views = arrays.iter().map(|(name, dtype, shape, bytes)| {
+            (name, TensorView::new(*dtype, shape.clone(), bytes).unwrap())
+        });
+        safetensors::serialize(views, None).unwrap()
     }
 
     /// A change that leaves it JSON, and mostly of the same types.
