@@ -197,25 +197,39 @@ struct AdamW {
     float lr, decay, l2, beta1, beta2, epsilon, mean_correction, square_correction;
 };
 
+// Updates one vector of a weight. A null `given` stands for a gradient of zeros.
+template <class V>
+DEVICE void adamw_step(V zero, float* weights, float* means, float* squares, const float* given, AdamW s) {
+    const V weight = V::load(weights), gradient = (given ? V::load(given) : zero) + weight * s.l2;
+    const V mean = V::load(means) * s.beta1 + gradient * (1 - s.beta1);
+    const V square = V::load(squares) * s.beta2 + gradient * gradient * (1 - s.beta2);
+    mean.store(means);
+    square.store(squares);
+    V::of([&](int i) {
+        const float spread = sqrtf(square.at[i] * s.square_correction) + s.epsilon;
+        return weight.at[i] * s.decay - s.lr * (mean.at[i] * s.mean_correction) / spread;
+    }).store(weights);
+}
+
 KERNEL(adamw, Updates updates, AdamW s) {
     u32 index = 0;
     while (updates.all[index].blocks_end <= blockIdx.x) index++;
     const Update u = updates.all[index];
     const u64 first = thread_index() * 4 - (index ? updates.all[index - 1].blocks_end : 0) * 4 * THREADS;
     const auto step = [&](auto zero, u64 at) {
-        using V = decltype(zero);
-        const V weight = V::load(u.weight + at),
-                gradient = (u.gradient ? V::load(u.gradient + at) : zero) + weight * s.l2;
-        const V mean = V::load(u.mean + at) * s.beta1 + gradient * (1 - s.beta1);
-        const V square = V::load(u.square + at) * s.beta2 + gradient * gradient * (1 - s.beta2);
-        mean.store(u.mean + at);
-        square.store(u.square + at);
-        V::of([&](int i) {
-            const float spread = sqrtf(square.at[i] * s.square_correction) + s.epsilon;
-            return weight.at[i] * s.decay - s.lr * (mean.at[i] * s.mean_correction) / spread;
-        }).store(u.weight + at);
+        adamw_step(zero, u.weight + at, u.mean + at, u.square + at, u.gradient ? u.gradient + at : nullptr, s);
     };
     if (first + 4 <= u.size) return step(Vec<4>{}, first);
 #pragma unroll 1
     for (u64 at = first; at < u.size; at++) step(Vec<1>{}, at);
+}
+
+// Only `rows` of the weight, which are distinct. The gradient has a row for each of them.
+KERNEL(adamw_rows, float* weight, float* mean, float* square, const float* gradient, Rows rows, u32 width,
+       AdamW s) {
+    for_each_cell(rows.total.get(), width, width, [&](auto zero, u32 i, u32 col) {
+        const u64 at = u64(rows.item(i)) * width + col;
+        const float* given = gradient ? gradient + u64(i) * width + col : nullptr;
+        adamw_step(zero, weight + at, mean + at, square + at, given, s);
+    });
 }

@@ -118,7 +118,7 @@ fn push_label(rows: &mut Rows, served: &Served, example: u32, values: &[f64]) ->
     let (problem, truth) = (served.model.problem, served.model.problem.labels());
     let id = problem.example_id(example);
     let mut cells = match problem.kind() {
-        TaskKind::Edge => triple(served, Link::of(problem, example, u32::MAX)).into(),
+        TaskKind::Edge => triple(served, Link::of(problem, example)).into(),
         _ => vec![Cell::Text(&id)],
     };
     let predicted = match truth.objective {

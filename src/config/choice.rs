@@ -19,7 +19,7 @@ const TABLE_NODES: usize = 200_000;
 /// The edges that the queries of a batch may cross in a hop, together. It bounds a step's memory.
 const BATCH_EDGES: usize = 256_000;
 /// Paths have few weights, and have learnt most of what they will in this many steps.
-const PATH_STEPS: u64 = 6000;
+const PATH_STEPS: u64 = 2500;
 
 impl Config {
     pub(super) fn choose_model(&self, shape: &Shape, task: &mut Task, model: &mut Model, train: &mut Train) {
@@ -51,48 +51,59 @@ impl Config {
             (model.layers, model.activation) = (0, Activation::None);
         }
 
-        // In a small, dense knowledge graph, a few hops reach nearly everything.
         let density = shape.edges / shape.nodes.max(1);
         let is_small_and_dense = shape.nodes <= 5000 && shape.relations >= 10 && density >= 10;
-        if if self.gives("model.paths") { self.model.paths == Paths::None } else { is_small_and_dense } {
+        let refuses_paths = self.gives("model.paths") && self.model.paths == Paths::None;
+        // In a small, dense knowledge graph every node has edges enough for a wide vector of its own.
+        if is_small_and_dense || refuses_paths {
             (model.vectors, model.hidden, train.batch_size) = (Vectors::All, 256, Count::Some(256));
+        } else {
+            (model.hidden, model.dropout) = (if shape.has_words { 64 } else { 32 }, 0.5);
+            // DistMult starts out as the likeness of two nodes, which features can give at once.
+            (task.decoder, task.negatives) = (Decoder::Distmult, Count::Some(32));
+            train.batch_size = Count::Some(if shape.has_words {
+                512
+            } else if model.layers > 0 {
+                128
+            } else {
+                32
+            });
+        }
+        if refuses_paths {
             return;
         }
 
-        let batch = match self.train.batch_size {
-            _ if !self.gives("train.batch_size") => {
-                if model.layers > 0 {
-                    128
-                } else {
-                    32
-                }
-            }
-            Count::Some(size) => size as usize,
-            Count::All => shape.examples,
-        };
-        // The sparser the graph, the further apart a link's ends lie, and the fewer edges on the way.
-        let (path_hops, path_width, budget) = if density < 3 { (5, 32, 400) } else { (3, 16, 2000) };
-        let path_budget = budget.min(BATCH_EDGES / batch.max(1)).max(50);
-        *model = Model {
-            paths: Paths::Typed,
-            path_hops,
-            path_width,
-            path_budget,
-            hidden: if shape.has_words { 64 } else { 32 },
-            dropout: 0.5,
-            ..model.clone()
-        };
-        // DistMult starts out as the likeness of two nodes, which features can give at once.
-        task.decoder = Decoder::Distmult;
+        // A decoder that is strong alone learns the training edges by heart, which would leave the paths
+        // nothing to learn beside it.
+        if is_small_and_dense || shape.has_words {
+            model.path_weight = Some(0.5);
+        } else {
+            (train.lr, train.lr_decay) = (0.02, 0.005);
+        }
+        self.choose_paths(shape, density, model, train);
         if shape.nodes > TABLE_NODES && !self.gives("model.vectors") {
             model.vectors = Vectors::None;
             if !shape.has_node_features && model.layers == 0 {
                 (task.decoder, task.reciprocal) = (Decoder::None, false);
             }
         }
-        (task.negatives, train.batch_size) = (Count::Some(32), Count::Some(batch as u32));
+    }
+
+    fn choose_paths(&self, shape: &Shape, density: usize, model: &mut Model, train: &mut Train) {
+        let batch = if self.gives("train.batch_size") { self.train.batch_size } else { train.batch_size };
+        let is_apart = model.path_weight.or(self.model.path_weight).is_some();
+        let queries = match batch {
+            _ if is_apart => self.train.path_batch as usize,
+            Count::Some(size) => size as usize,
+            Count::All => shape.examples,
+        };
+        // The sparser the graph, the further apart a link's ends lie, and the fewer edges on the way.
+        let (hops, width, budget) =
+            if density < 3 { (5, 32, 400) } else { (3, 16, shape.nodes.clamp(300, 5000)) };
+        (model.paths, model.path_hops, model.path_width) = (Paths::Typed, hops, width);
+        model.path_budget = budget.min(BATCH_EDGES / queries.max(1)).max(50);
         if !self.gives("train.epochs") && !self.gives("train.max_steps") {
-            (train.epochs, train.max_steps) = (Some(10), Some(PATH_STEPS));
+            (train.epochs, train.max_steps) = (Some(if is_apart { 100 } else { 10 }), Some(PATH_STEPS));
         }
     }
 }

@@ -9,6 +9,8 @@ use super::*;
 #[derive(Default)]
 pub struct Shape {
     pub nodes: usize,
+    /// Those of the types that have no features.
+    pub featureless: usize,
     pub edges: usize,
     pub relations: usize,
     /// Training examples.
@@ -82,6 +84,7 @@ impl Default for Model {
             path_hops: 3,
             path_width: 32,
             path_budget: 1000,
+            path_weight: None,
         }
     }
 }
@@ -92,11 +95,13 @@ impl Default for Train {
             epochs: None,
             max_steps: None,
             batch_size: Count::Some(1024),
+            path_batch: 32,
             fanout: Vec::new(),
             lr: 0.005,
             weight_decay: 0.01,
             l2: 0.0,
             lr_decay: 0.0,
+            sparse: false,
             patience: 10,
             checkpoint_every: Interval::Seconds(60.0),
             evaluate: true,
@@ -108,6 +113,8 @@ impl Default for Train {
 const MANY_EDGES: usize = 2_000_000;
 /// Above this many relations, a matrix for each costs more than it learns.
 const MANY_RELATIONS: usize = 32;
+/// Above this many learned vectors, updating them all takes longer than the rest of a sampled step.
+const MANY_VECTORS: usize = 500_000;
 /// Up to this many nodes, scoring all of them costs no more than the layers do.
 const FEW_NODES: usize = 8_000;
 
@@ -115,7 +122,7 @@ impl Config {
     /// Fills in the settings that the user left out.
     pub fn fill_defaults(&mut self, shape: &Shape) -> Result<()> {
         let (mut task, mut model, mut train) = self.plain(shape);
-        if !self.gives("model.layer") && !self.gives("task.decoder") {
+        if !self.names_model() {
             self.choose_model(shape, &mut task, &mut model, &mut train);
         }
         if self.task.loss == Loss::Bce {
@@ -125,6 +132,7 @@ impl Config {
         self.model = self.over("model", model);
         self.train = self.over("train", train);
         self.fit_together(shape)?;
+        self.choose_optimizer(shape);
         self.refuse_idle(shape)?;
         self.validate()
     }
@@ -141,7 +149,9 @@ impl Config {
             model.relations = Relations::Shared;
         }
         match self.task.kind {
-            TaskKind::Link if self.model.paths != Paths::None => train.batch_size = Count::Some(32),
+            TaskKind::Link if self.model.paths != Paths::None && self.model.path_weight.is_none() => {
+                train.batch_size = Count::Some(32)
+            }
             TaskKind::Link if shape.nodes <= FEW_NODES => task.negatives = Count::All,
             TaskKind::Node if shape.has_few_labels() => train.batch_size = Count::All,
             // A vector of one graph's node says nothing about another graph.
@@ -152,6 +162,28 @@ impl Config {
             (model.layers, model.vectors) = (0, Vectors::None);
         }
         (task, model, train)
+    }
+
+    /// The sparse optimizer trains a slightly different model, so a config that names its own has to ask.
+    fn choose_optimizer(&mut self, shape: &Shape) {
+        let vectors = match self.model.vectors {
+            Vectors::All => shape.nodes,
+            Vectors::Featureless => shape.featureless,
+            Vectors::None => 0,
+        };
+        if vectors <= MANY_VECTORS || self.gives("train.sparse") || self.train.batch_size == Count::All {
+            return;
+        }
+        self.train.sparse = !self.names_model();
+        if !self.train.sparse {
+            tracing::info!(
+                "each step updates all {vectors} learned vectors; `train.sparse = true` would be far faster"
+            );
+        }
+    }
+
+    fn names_model(&self) -> bool {
+        self.gives("model.layer") || self.gives("task.decoder")
     }
 
     /// Refuses the settings that this model would not read.
@@ -176,6 +208,12 @@ impl Config {
         for key in ["model.path_hops", "model.path_width", "model.path_budget"] {
             self.retire(key, !has_paths, "without `model.paths`")?;
         }
+        self.refuse_unused(
+            "model.path_weight",
+            !has_paths || !has_decoder,
+            "without both paths and a decoder",
+        )?;
+        self.retire("train.path_batch", self.model.path_weight.is_none(), "without `model.path_weight`")?;
         self.retire("task.penalty", !has_decoder, "without a decoder")?;
         self.refuse_unused(
             "task.reciprocal",

@@ -98,6 +98,8 @@ pub struct Model {
     pub path_width: usize,
     /// Edges a hop, for each query.
     pub path_budget: usize,
+    /// With it, the paths and the decoder each train alone, and the paths' score counts this much.
+    pub path_weight: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -106,12 +108,16 @@ pub struct Train {
     pub epochs: Option<u64>,
     pub max_steps: Option<u64>,
     pub batch_size: Count,
+    /// With `model.path_weight`, how many of a batch's edges the paths train on.
+    pub path_batch: u32,
     /// Nearest hop first. Empty until the defaults are filled in.
     pub fanout: Vec<i64>,
     pub lr: f64,
     pub weight_decay: f64,
     pub l2: f64,
     pub lr_decay: f64,
+    /// A step updates only the learned node vectors that it read.
+    pub sparse: bool,
     pub patience: u64,
     pub checkpoint_every: Interval,
     pub evaluate: bool,
@@ -120,6 +126,13 @@ pub struct Train {
 impl Layer {
     pub fn attends(self) -> bool {
         matches!(self, Self::Gat | Self::Gatv2 | Self::Transformer)
+    }
+}
+
+impl Model {
+    /// A layer without attention has one head.
+    pub fn attending_heads(&self) -> usize {
+        if self.layer.attends() { self.heads } else { 1 }
     }
 }
 

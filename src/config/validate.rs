@@ -25,12 +25,14 @@ pub(super) const TASK_KEYS: &[(&str, &[TaskKind])] = {
         ("model.path_hops", &[Link]),
         ("model.path_width", &[Link]),
         ("model.path_budget", &[Link]),
+        ("model.path_weight", &[Link]),
+        ("train.path_batch", &[Link]),
         ("model.pool", &[Graph]),
     ]
 };
 
 /// The keys that [`Config::retire`] may be called with.
-pub(super) const RETIRABLE: [&str; 8] = [
+pub(super) const RETIRABLE: [&str; 9] = [
     "task.valid",
     "task.test",
     "task.snapshots",
@@ -39,6 +41,7 @@ pub(super) const RETIRABLE: [&str; 8] = [
     "model.path_hops",
     "model.path_width",
     "model.path_budget",
+    "train.path_batch",
 ];
 
 const MAX_HIDDEN: usize = 8192;
@@ -123,6 +126,11 @@ impl Config {
         self.require("model.path_hops", (1..=32).contains(&model.path_hops), "from 1 to 32")?;
         self.require("model.path_width", (1..=1024).contains(&model.path_width), "from 1 to 1024")?;
         self.require("model.path_budget", (1..=1_000_000).contains(&model.path_budget), "from 1 to 1000000")?;
+        self.require(
+            "model.path_weight",
+            model.path_weight.is_none_or(|x| x > 0.0 && x <= 1e3),
+            "above 0 and at most 1000",
+        )?;
         self.require_share("model.dropout", model.dropout)?;
         self.require_share("model.input_dropout", model.input_dropout)?;
         self.require_share("model.output_dropout", model.output_dropout)?;
@@ -168,6 +176,7 @@ impl Config {
         ] {
             self.require(key, x >= 0.0 && x.is_finite(), "0 or more")?;
         }
+        self.require("train.path_batch", train.path_batch > 0, "1 or more")?;
         self.require("train.epochs", train.epochs != Some(0), "1 or more")?;
         self.require("train.max_steps", train.max_steps != Some(0), "1 or more")?;
         self.require("train.patience", train.patience > 0, "1 or more")?;

@@ -4,7 +4,7 @@ use super::input::Input;
 use super::layer::Layer;
 use super::state::State;
 use super::weights::{Axis, Id, Init};
-use super::{Pass, Weights};
+use super::{Linear, Narrow, Pass, Weights};
 use crate::config::{self, Activation, Model, Norm, Residual};
 use crate::data::Dataset;
 use crate::error::Result;
@@ -49,9 +49,27 @@ impl Encoder {
         }
     }
 
-    /// `[top level, hidden]`
-    pub fn forward(&self, pass: &mut Pass, batch: &Batch) -> Result<Tensor> {
-        self.forward_from(pass, batch, None)
+    /// The last layer folded into `output`, if nothing comes between the two and that saves work.
+    pub fn narrow(&self, weights: &Weights, output: &Linear, relations: usize) -> Result<Option<Narrow>> {
+        let model = &self.model;
+        let is_linear =
+            model.residual == Residual::None && model.norm == Norm::None && model.output_dropout == 0.0;
+        if !is_linear || !self.layers.last().is_some_and(|(layer, _)| layer.can_narrow()) {
+            return Ok(None);
+        }
+        let matrix = &weights.list[output.weight.0].tensor;
+        Narrow::new(
+            &*weights.ops,
+            output.weight,
+            [matrix.rows, matrix.cols],
+            model.attending_heads(),
+            relations,
+        )
+    }
+
+    /// `[top level, hidden]`, or that times the matrix of `narrow`.
+    pub fn forward(&self, pass: &mut Pass, batch: &Batch, narrow: Option<&Narrow>) -> Result<Tensor> {
+        self.forward_from(pass, batch, None, narrow)
     }
 
     /// With `start`, the batch's blocks are those of the layers from that one on, which reads those states.
@@ -60,6 +78,7 @@ impl Encoder {
         pass: &mut Pass,
         batch: &Batch,
         start: Option<(usize, Tensor)>,
+        narrow: Option<&Narrow>,
     ) -> Result<Tensor> {
         let (model, skipped) = (&self.model, start.as_ref().map_or(0, |start| start.0));
         let mut state = match &start {
@@ -76,7 +95,15 @@ impl Encoder {
         state = start.map_or(state, |(_, states)| State::new(states));
         for ((depth, (layer, norm)), block) in self.layers.iter().enumerate().skip(skipped).zip(&batch.blocks)
         {
-            let mut x = layer.forward(pass, model, &state, block, self.edge_features.as_ref())?;
+            let is_last = depth + 1 == self.layers.len();
+            let mut x = layer.forward(
+                pass,
+                model,
+                &state,
+                block,
+                self.edge_features.as_ref(),
+                narrow.filter(|_| is_last),
+            )?;
             if model.residual == Residual::Previous {
                 let previous = state.select(pass, &block.own)?;
                 x = pass.sum([x, previous])?;
@@ -89,7 +116,7 @@ impl Encoder {
             if let Some([gain, bias]) = norm.map(|ids| ids.map(|id| pass.weight(id))) {
                 x = pass.ops.norm(&mut pass.tape, x, gain, bias)?;
             }
-            let is_last = depth + 1 == self.layers.len();
+
             let (activation, rate) = if is_last {
                 (Activation::None, model.output_dropout)
             } else {

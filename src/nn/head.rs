@@ -8,7 +8,7 @@ use crate::ops::Tensor;
 
 /// `[_, inputs]` -> `[_, outputs]`, with a bias.
 pub struct Linear {
-    weight: Id,
+    pub(super) weight: Id,
     bias: Id,
 }
 
@@ -27,6 +27,13 @@ impl Linear {
 
     pub fn forward(&self, pass: &mut Pass, x: Tensor) -> Result<Tensor> {
         pass.linear(x, None, pass.weight(self.weight), Some(pass.weight(self.bias)))
+    }
+
+    /// For `rows` rows that a [`Narrow`](super::Narrow) has already multiplied.
+    pub fn add_bias(&self, pass: &mut Pass, x: Tensor, rows: usize) -> Result<Tensor> {
+        let bias =
+            pass.linear(pass.ops.upload(&vec![1.0; rows], rows, 1)?, None, pass.weight(self.bias), None)?;
+        pass.sum([x, bias])
     }
 }
 

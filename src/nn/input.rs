@@ -16,6 +16,7 @@ const NARROW: usize = 16;
 pub(super) struct Input {
     types: Vec<TypeInput>,
     dropout: f64,
+    sparse: bool,
     /// Present if the input is one dense map that the first layer can take over.
     fold: Option<Fold>,
     /// Whether the first layer reads a table with a row per node where it lies.
@@ -41,11 +42,11 @@ impl Input {
             {
                 (Some(Fold::new(&*weights.ops, x.cols, directions)?), true)
             }
-            [TypeInput { bias: None, .. }] => (None, feeds_linear_maps),
+            [TypeInput { bias: None, .. }] => (None, feeds_linear_maps && !weights.sparse),
             _ => (None, false),
         };
         let in_place = is_table && model.input_dropout == 0.0 && model.relations == Relations::Separate;
-        Ok(Self { types, dropout: model.input_dropout, fold, in_place })
+        Ok(Self { types, dropout: model.input_dropout, sparse: weights.sparse, fold, in_place })
     }
 
     /// `rows` are [`Batch::inputs`](crate::sample::Batch::inputs).
@@ -85,7 +86,11 @@ impl Input {
             terms.push(pass.linear(x, rows, pass.weight(*weight), bias)?);
         }
         if let Some(vectors) = input.vectors {
-            terms.push(self.dropped(pass, pass.weight(vectors), rows)?);
+            let (vectors, rows) = match rows.filter(|_| self.sparse) {
+                Some(rows) => (pass.look_up(vectors, rows)?, None),
+                None => (pass.weight(vectors), rows),
+            };
+            terms.push(self.dropped(pass, vectors, rows)?);
         }
         pass.sum(terms)
     }

@@ -15,7 +15,7 @@
 
 use super::state::State;
 use super::weights::{Axis, Id, Init};
-use super::{Linear, Pass, Weights};
+use super::{Linear, Narrow, Pass, Weights};
 use crate::config::{self, Model, Relations, Root};
 use crate::error::Result;
 use crate::graph::{Lists, Messages};
@@ -155,6 +155,13 @@ impl Layer {
         Ok(Self { own, values, weighing, edge, after: after.transpose()?, identity })
     }
 
+    /// Whether [`Layer::forward`] can take a [`Narrow`].
+    pub fn can_narrow(&self) -> bool {
+        let weighs_by_few_columns = matches!(self.weighing, Weighing::Fixed(_) | Weighing::Gat { .. });
+        weighs_by_few_columns && self.values.scales.is_none() && self.edge.is_none() && self.after.is_none()
+    }
+
+    /// With `narrow`, it gives the layer's output times the matrix of that.
     pub fn forward(
         &self,
         pass: &mut Pass,
@@ -162,27 +169,79 @@ impl Layer {
         x: &State,
         block: &Block,
         edge_features: Option<&Tensor>,
+        narrow: Option<&Narrow>,
     ) -> Result<Tensor> {
         let mut matrix = pass.weight(self.values.matrix);
         if let Some((share, identity)) = &self.identity {
             matrix = pass.ops.mix(&mut pass.tape, matrix, identity.clone(), [*share, 1.0 - share])?;
         }
-        let (values, shared) = self.values.apply_as(pass, matrix.clone(), x, &block.sources)?;
-        let score = match &self.weighing {
+        let shared = self.values.scales.map(|_| x.project(pass, None, matrix.clone(), None)).transpose()?;
+        let mut score = self.score(pass, model.heads, x, block, shared.as_ref().unwrap_or(&matrix))?;
+        if let Some((narrow, heads)) = narrow.and_then(|narrow| Some((narrow, narrow.heads.as_ref()?))) {
+            let mut halves = None;
+            if let (Weighing::Gat { matrices: Some(matrices), .. }, Score::Additive { vectors, .. }) =
+                (&self.weighing, &mut score)
+            {
+                let src = std::mem::replace(vectors, heads.vectors.clone());
+                halves = Some(pass.ops.scale(&mut pass.tape, matrix.clone(), matrices, src, model.heads)?);
+            }
+            matrix = narrow.values(pass, heads, matrix, halves)?;
+        }
+        let own = |(matrix, bias)| {
+            let [matrix, bias] = [matrix, bias]
+                .map(|id| narrow.map_or(Ok(pass.weight(id)), |narrow| narrow.apply(pass, pass.weight(id))));
+            x.project(pass, Some(&block.own), matrix?, Some(bias?))
+        };
+        let mut own = self.own.map(own).transpose()?;
+        let attend = Attend {
+            block: block.clone(),
+            heads: model.attending_heads(),
+            values: x.x.clone(),
+            score,
+            edges: self.edge.zip(edge_features).map(|(weight, features)| EdgeInput {
+                features: features.clone(),
+                weight: pass.weight(weight),
+            }),
+            base: own.take_if(|_| narrow.is_none()),
+            dropout: pass.dropout(model.attention_dropout),
+        };
+        let mut output = match shared {
+            Some(shared) => {
+                let values = self.values.scaled(pass, shared, &block.sources)?;
+                pass.attend(Attend { values, ..attend })?
+            }
+            None => {
+                let (matrix, bias) = x.map(pass, matrix, None)?;
+                pass.attend_through(attend, matrix, bias)?
+            }
+        };
+        if let Some(narrow) = narrow {
+            let messages = narrow.read(pass, output)?;
+            output = pass.sum([messages].into_iter().chain(own))?;
+        }
+        let Some(after) = &self.after else { return Ok(output) };
+        let inner = pass.activate(output, model.activation, 0.0)?;
+        after.forward(pass, inner)
+    }
+
+    /// `values` are the relations' matrices, or, if they share one, the whole level times it.
+    fn score(
+        &self,
+        pass: &mut Pass,
+        heads: usize,
+        x: &State,
+        block: &Block,
+        values: &Tensor,
+    ) -> Result<Score> {
+        Ok(match &self.weighing {
             Weighing::Fixed(score) => score.clone(),
             Weighing::Gat { src, dst, matrices } => {
-                let dst = pass.weight(*dst);
-                let queries = match (matrices, shared) {
-                    // a · (W x) = (a W) · x, so a destination needs no projection.
-                    (Some(matrices), _) => {
-                        let folded = pass.ops.scale(&mut pass.tape, matrix, matrices, dst, model.heads)?;
-                        x.project(pass, Some(&block.queries), folded, None)?
-                    }
-                    (None, shared) => {
-                        let shared = shared.expect("relations without matrices of their own share one");
-                        pass.ops.scale(&mut pass.tape, shared, &block.queries, dst, model.heads)?
-                    }
-                };
+                let (rows, dst) = (matrices.as_ref().unwrap_or(&block.queries), pass.weight(*dst));
+                let mut queries = pass.ops.scale(&mut pass.tape, values.clone(), rows, dst, heads)?;
+                // a · (W x) = (a W) · x, so a destination needs no projection.
+                if matrices.is_some() {
+                    queries = x.project(pass, Some(&block.queries), queries, None)?;
+                }
                 Score::Additive { queries, vectors: pass.weight(*src) }
             }
             Weighing::Gatv2 { queries, vectors } => Score::Dynamic {
@@ -193,47 +252,21 @@ impl Layer {
                 queries: queries.apply(pass, x, &block.queries)?,
                 keys: keys.apply(pass, x, &block.sources)?,
             },
-        };
-        let own =
-            |(matrix, bias)| x.project(pass, Some(&block.own), pass.weight(matrix), Some(pass.weight(bias)));
-        let base = self.own.map(own).transpose()?;
-        let attend = Attend {
-            block: block.clone(),
-            heads: if model.layer.attends() { model.heads } else { 1 },
-            values,
-            score,
-            edges: self.edge.zip(edge_features).map(|(weight, features)| EdgeInput {
-                features: features.clone(),
-                weight: pass.weight(weight),
-            }),
-            base,
-            dropout: pass.dropout(model.attention_dropout),
-        };
-        let attended = pass.ops.attend(&mut pass.tape, attend)?;
-        if let Some(attention) = &mut pass.attention {
-            attention.push(attended.attention);
-        }
-        let Some(after) = &self.after else { return Ok(attended.output) };
-        let inner = pass.activate(attended.output, model.activation, 0.0)?;
-        after.forward(pass, inner)
+        })
     }
 }
 
 impl Map {
     fn apply(&self, pass: &mut Pass, x: &State, rows: &Rows) -> Result<Tensor> {
-        Ok(self.apply_as(pass, pass.weight(self.matrix), x, rows)?.0)
+        let projected =
+            x.project(pass, self.scales.is_none().then_some(rows), pass.weight(self.matrix), None)?;
+        self.scaled(pass, projected, rows)
     }
 
-    /// With `matrix` in place of its own. If that is shared, it also gives the whole level times it.
-    fn apply_as(
-        &self,
-        pass: &mut Pass,
-        matrix: Tensor,
-        x: &State,
-        rows: &Rows,
-    ) -> Result<(Tensor, Option<Tensor>)> {
-        let Some(scales) = self.scales else { return Ok((x.project(pass, Some(rows), matrix, None)?, None)) };
-        let (shared, scales) = (x.project(pass, None, matrix, None)?, pass.weight(scales));
-        Ok((pass.ops.scale(&mut pass.tape, shared.clone(), rows, scales, shared.cols)?, Some(shared)))
+    /// For a shared matrix: these rows of the whole level times it, each scaled for its relation.
+    fn scaled(&self, pass: &mut Pass, projected: Tensor, rows: &Rows) -> Result<Tensor> {
+        let Some(scales) = self.scales.map(|id| pass.weight(id)) else { return Ok(projected) };
+        let cols = projected.cols;
+        pass.ops.scale(&mut pass.tape, projected, rows, scales, cols)
     }
 }

@@ -1,5 +1,6 @@
 //! AdamW's state, keyed by the weights' names.
 
+use super::Gradient;
 use super::weights::{Array, Arrays, Weights, restore};
 use crate::error::Result;
 use crate::ops::{AdamW, Tensor, Update};
@@ -18,18 +19,14 @@ impl Optimizer {
     }
 
     /// `gradients` are in the weights' order.
-    pub fn step(
-        &mut self,
-        weights: &mut Weights,
-        gradients: Vec<Option<Tensor>>,
-        settings: AdamW,
-    ) -> Result<()> {
+    pub fn step(&mut self, weights: &mut Weights, gradients: Vec<Gradient>, settings: AdamW) -> Result<()> {
         let all = weights.list.iter_mut().zip(&mut self.moments).zip(gradients);
         let updates = all.map(|((weight, [mean, square]), gradient)| Update {
             weight: &mut weight.tensor,
             mean,
             square,
-            gradient,
+            gradient: gradient.values,
+            rows: gradient.rows,
         });
         weights.ops.adamw(updates.collect(), settings)
     }

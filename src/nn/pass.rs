@@ -4,17 +4,27 @@ use super::weights::{Id, Weights};
 use crate::config::Activation;
 use crate::error::Result;
 use crate::graph::Lists;
-use crate::ops::{Backend, Rows, Tape, Target, Tensor, Var};
+use crate::ops::{Attend, Backend, Rows, Tape, Target, Tensor, Var};
 use crate::random::{Dropout, Key};
 
 pub struct Pass<'a> {
     pub ops: &'a dyn Backend,
     pub tape: Tape,
     weights: Vec<Tensor>,
+    /// For each weight, the rows that [`Pass::look_up`] took.
+    looked_up: Vec<Option<Rows>>,
+    /// Each loss, with the scores that it is of and their gradient.
+    losses: Vec<(Tensor, Var, Tensor)>,
     /// Where the next dropout mask comes from. Only a training pass has it.
     key: Option<Key>,
     /// Set it to `Some` to collect each layer's [`attention`](crate::ops::Attended::attention).
     pub attention: Option<Vec<Option<Tensor>>>,
+}
+
+/// A weight's gradient, as [`Update`](crate::ops::Update) takes it.
+pub struct Gradient {
+    pub values: Option<Tensor>,
+    pub rows: Option<Rows>,
 }
 
 impl<'a> Pass<'a> {
@@ -23,15 +33,38 @@ impl<'a> Pass<'a> {
         let mut tape = Tape::default();
         let tensors = weights.list.iter().map(|weight| weight.tensor.clone());
         let tensors = tensors.map(|tensor| if key.is_some() { tape.watch(tensor) } else { tensor }).collect();
-        Self { ops: &*weights.ops, tape, weights: tensors, key, attention: None }
+        Self {
+            ops: &*weights.ops,
+            tape,
+            weights: tensors,
+            looked_up: vec![None; weights.list.len()],
+            losses: Vec::new(),
+            key,
+            attention: None,
+        }
     }
 
-    /// The loss of `scores`, and each weight's gradient.
-    pub fn backward(self, scores: Tensor, target: &Target) -> Result<(Tensor, Vec<Option<Tensor>>)> {
+    /// Adds the loss of `scores`, which nothing else may read.
+    pub fn add_loss(&mut self, scores: Tensor, target: &Target) -> Result<()> {
         let var = scores.var;
         let (loss, gradient) = self.ops.loss(scores, target)?;
+        self.losses.push((Tensor { var: Var::CONSTANT, ..loss }, var, gradient));
+        Ok(())
+    }
+
+    /// The sum of the losses, and each weight's gradient.
+    pub fn backward(mut self) -> Result<(Tensor, Vec<Gradient>)> {
+        let (mut total, var, gradient) = self.losses.pop().expect("a step has a loss");
+        for (loss, var, gradient) in std::mem::take(&mut self.losses) {
+            total = self.sum([total, loss])?;
+            self.tape.seed(var, gradient);
+        }
         let mut gradients = self.tape.backward(var, gradient)?;
-        Ok((loss, self.weights.iter().map(|weight| gradients.take(weight.var)).collect()))
+        let weights = self.weights.iter().zip(self.looked_up);
+        Ok((
+            total,
+            weights.map(|(weight, rows)| Gradient { values: gradients.take(weight.var), rows }).collect(),
+        ))
     }
 
     pub(super) fn weight(&self, id: Id) -> Tensor {
@@ -65,6 +98,37 @@ impl<'a> Pass<'a> {
         bias: Option<Tensor>,
     ) -> Result<Tensor> {
         self.ops.linear(&mut self.tape, x, rows, weight, bias)
+    }
+
+    pub(super) fn attend(&mut self, attend: Attend) -> Result<Tensor> {
+        let attended = self.ops.attend(&mut self.tape, attend)?;
+        self.attention.iter_mut().for_each(|all| all.push(attended.attention.clone()));
+        Ok(attended.output)
+    }
+
+    pub(super) fn attend_through(
+        &mut self,
+        attend: Attend,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<Tensor> {
+        if self.attention.is_none() {
+            return self.ops.attend_through(&mut self.tape, attend, weight, bias);
+        }
+        let attend = attend.projected(self.ops, &mut self.tape, weight, bias)?;
+        self.attend(attend)
+    }
+
+    /// These rows of a weight, which are strictly ascending. Its gradient is then of them alone, so nothing
+    /// else in the pass may read it.
+    pub(super) fn look_up(&mut self, id: Id, rows: &Rows) -> Result<Tensor> {
+        let picked = self.gather(Tensor { var: Var::CONSTANT, ..self.weight(id) }, rows)?;
+        if self.key.is_none() {
+            return Ok(picked);
+        }
+        let picked = self.tape.watch(picked);
+        (self.weights[id.0].var, self.looked_up[id.0]) = (picked.var, Some(rows.clone()));
+        Ok(picked)
     }
 
     pub fn rows(&self, rows: Vec<u32>) -> Result<Rows> {

@@ -3,12 +3,14 @@
 //! hop passes it along the frontier's edges j -> i in relation `r`:
 //!
 //! ```text
-//! typed    h_i += Σ h_j ⊙ m(q, r) / sqrt(degree_j)
-//! attend   s_i  = h_i + Σ σ(h_j · k(q, r)) h_j ⊙ m(q, r) / sqrt(degree_j);   h_i += relu(norm(s_i W))
+//! typed    h_i += Σ h_j ⊙ m(q, r) ⊙ t_j
+//! attend   s_i  = h_i + Σ σ(h_j · k(q, r)) h_j ⊙ m(q, r) ⊙ t_j;   h_i += relu(norm(s_i W))
+//! t_j      = σ(traits_j W) / sqrt(degree_j)
 //! score_i  = relu(norm(h_i) W + traits_i W' + c(q)) · o(q)
 //! ```
 //! `m` and `k` are linear in `q`. With `typed`, a column of `h` is a sum over paths of a product of
-//! learned weights, one for each relation on the way. No weight belongs to a node, so unseen nodes are
+//! learned weights, one for each relation on the way. A sender's traits are mostly logarithms of degrees,
+//! so each column also learns its own way to discount hubs. No weight belongs to a node, so unseen nodes are
 //! scored like any others. A node that no path reaches has `h = 0`, and is scored by its traits.
 
 use super::weights::{Axis, Id, Init};
@@ -18,7 +20,10 @@ use crate::error::Result;
 use crate::graph::Lists;
 use crate::ops::{Attend, Rows, Score, Tensor};
 use crate::random::Dropout;
-use crate::sample::{Crossing, Frontier, TRAITS};
+use crate::sample::{Crossing, Frontier, SENDER_TRAITS, TRAITS};
+
+/// The width of the layer that turns a state into a score.
+const READOUT: usize = 64;
 
 pub struct Paths {
     width: usize,
@@ -31,12 +36,14 @@ pub struct Paths {
     norm: Norm,
     of_state: Linear,
     of_traits: Linear,
+
     /// `[1, width]`, which spreads a gate over a row.
     ones: Tensor,
 }
 
 struct Hop {
     messages: ByRelation,
+    of_sender: Linear,
     attention: Option<(ByRelation, Linear, Norm)>,
 }
 
@@ -59,10 +66,8 @@ impl Paths {
                 Ok(ByRelation(weights.add(name, Axis::Directions, [directions * width, width], small)?, bias))
             };
             // Typed paths start out near a plain count of paths.
-            let messages = by_relation(
-                "message",
-                Init { center: if attends { 0.0 } else { 0.5 }, spread: if attends { 1.5 } else { 1.0 } },
-            )?;
+            let messages =
+                by_relation("message", Init { center: if attends { 0.0 } else { 0.75 }, spread: 1.5 })?;
             let mut attention = None;
             if attends {
                 let (gates, name) = (by_relation("gate", Init::ZERO)?, format!("paths.{hop}.update"));
@@ -72,9 +77,10 @@ impl Paths {
                     Norm::new(weights, &name, width)?,
                 ));
             }
-            hops.push(Hop { messages, attention });
+            let of_sender = Linear::new(weights, &format!("paths.{hop}.sender"), SENDER_TRAITS, width)?;
+            hops.push(Hop { messages, of_sender, attention });
         }
-        let mut by_query = |name: &str, spread| {
+        let mut by_query = |name: &str, width, spread| {
             weights.add(
                 format!("paths.{name}"),
                 Axis::Relations,
@@ -85,13 +91,14 @@ impl Paths {
         Ok(Self {
             width,
             directions,
-            queries: by_query("query", 1.7)?,
-            contexts: by_query("context", 0.0)?,
-            outputs: by_query("output", 0.0)?,
+            queries: by_query("query", width, 1.7)?,
+            contexts: by_query("context", READOUT, 0.0)?,
+            outputs: by_query("output", READOUT, 0.0)?,
             hops,
             norm: Norm::new(weights, "paths.state", width)?,
-            of_state: Linear::new(weights, "paths.state", width, width)?,
-            of_traits: Linear::new(weights, "paths.traits", TRAITS, width)?,
+            of_state: Linear::new(weights, "paths.state", width, READOUT)?,
+            of_traits: Linear::new(weights, "paths.traits", TRAITS, READOUT)?,
+
             ones: weights.ops.upload(&vec![1.0; width], 1, width)?,
         })
     }
@@ -131,7 +138,10 @@ impl Paths {
         let (block, kinds) = (pass.ops.block(&crossing.block)?, pass.rows(crossing.kinds.clone())?);
         let (sent, messages) =
             (pass.gather(state.clone(), &block.sources)?, hop.messages.forward(pass, queries)?);
-        let (mut factors, mut shown) = (pass.gather(messages, &kinds)?, None);
+        let traits = pass.ops.upload(&crossing.traits, crossing.kinds.len(), SENDER_TRAITS)?;
+        let (messages, trust) = (pass.gather(messages, &kinds)?, hop.of_sender.forward(pass, traits)?);
+        let trust = pass.activate(trust, Activation::Sigmoid, 0.0)?;
+        let (mut factors, mut shown) = (pass.ops.multiply(&mut pass.tape, messages, trust, false)?, None);
         if let Some((keys, ..)) = &hop.attention {
             let keys = keys.forward(pass, queries)?;
             let logits = pass.ops.dot(&mut pass.tape, sent.clone(), keys, Some((&kinds, 1)))?;

@@ -41,11 +41,21 @@ impl State<'_> {
         weight: Tensor,
         bias: Option<Tensor>,
     ) -> Result<Tensor> {
-        let Some(pending) = &self.pending else { return pass.linear(self.x.clone(), rows, weight, bias) };
+        let (weight, bias) = self.map(pass, weight, bias)?;
+        pass.linear(self.x.clone(), rows, weight, bias)
+    }
+
+    /// The map of `x` that equals this map of the states.
+    pub fn map(
+        &self,
+        pass: &mut Pass,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<(Tensor, Option<Tensor>)> {
+        let Some(pending) = &self.pending else { return Ok((weight, bias)) };
         let repeated = |part: usize| (weight.rows != pending.weight.cols).then_some(&pending.fold.0[part]);
         let folded = pass.linear(pending.weight.clone(), repeated(0), weight.clone(), None)?;
-        let bias = pass.linear(pending.bias.clone(), repeated(1), weight.clone(), bias)?;
-        pass.linear(self.x.clone(), rows, folded, Some(bias))
+        Ok((folded, Some(pass.linear(pending.bias.clone(), repeated(1), weight.clone(), bias)?)))
     }
 
     /// The states of these rows.

@@ -21,6 +21,8 @@ pub struct Weights {
     pub list: Vec<Weight>,
     /// Trained values, which take the place of drawn ones as the weights are declared.
     pub given: Option<Arrays>,
+    /// Whether a step updates only the learned node vectors that it read.
+    pub sparse: bool,
     key: Key,
 }
 
@@ -73,7 +75,7 @@ pub type Arrays = IndexMap<String, Array>;
 
 impl Weights {
     pub fn new(ops: Rc<dyn Backend>, seed: u64) -> Self {
-        Self { ops, list: Vec::new(), given: None, key: Key::new(seed).named("weights") }
+        Self { ops, list: Vec::new(), given: None, sparse: false, key: Key::new(seed).named("weights") }
     }
 
     pub(super) fn add(

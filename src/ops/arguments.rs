@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Block, Tensor};
+use super::{Block, Rows, Tensor};
 use crate::graph::Lists;
 use crate::random::Dropout;
 
@@ -145,6 +145,8 @@ pub struct Update<'a> {
     pub square: &'a mut Tensor,
     /// `None` stands for zeros.
     pub gradient: Option<Tensor>,
+    /// With these, which are strictly ascending, the gradient has a row for each, and no other row changes.
+    pub rows: Option<Rows>,
 }
 
 /// For each query, the rows that compete for it: its range, less the excluded ones.

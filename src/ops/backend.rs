@@ -51,6 +51,11 @@ pub trait Backend {
     /// What [`sample`](crate::sample::sample) gives, built where the graph is.
     fn sample(&self, graph: &Resident, request: &Request) -> Result<Batch>;
 
+    /// Whether that is in main memory, so that a [`Request::drawn`] beforehand saves the work.
+    fn samples_on_host(&self) -> bool {
+        false
+    }
+
     /// A block that was built on the host.
     fn block(&self, block: &Arc<crate::sample::Block>) -> Result<Block>;
 
@@ -90,6 +95,18 @@ pub trait Backend {
     fn concat(&self, tape: &mut Tape, parts: Vec<Tensor>) -> Result<Tensor>;
 
     fn attend(&self, tape: &mut Tape, attend: Attend) -> Result<Attended>;
+
+    /// The output of [`Backend::attend`] for [`Attend::projected`]. A back end may sum first and project after.
+    fn attend_through(
+        &self,
+        tape: &mut Tape,
+        attend: Attend,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<Tensor> {
+        let attend = attend.projected(self, tape, weight, bias)?;
+        Ok(self.attend(tape, attend)?.output)
+    }
 
     /// dropout(activation(x)). The dropout item is `row * cols + col`, wrapping at 2³².
     fn activate(
@@ -148,4 +165,17 @@ pub trait Backend {
         candidates: &Candidates,
         count: usize,
     ) -> Result<Lists<(u32, f32)>>;
+}
+
+impl Attend {
+    /// For `values` that hold the whole lower level: with the sources' rows through their relations' maps instead.
+    pub fn projected(
+        self,
+        ops: &(impl Backend + ?Sized),
+        tape: &mut Tape,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<Self> {
+        Ok(Self { values: ops.linear(tape, self.values, Some(&self.block.sources), weight, bias)?, ..self })
+    }
 }

@@ -171,6 +171,10 @@ macro_rules! host_storage {
             Ok($crate::ops::host::block(block.clone()))
         }
 
+        fn samples_on_host(&self) -> bool {
+            true
+        }
+
         fn sample(&self, graph: &Resident, request: &$crate::sample::Request) -> Result<Batch> {
             let graph = graph.0.get::<std::sync::Arc<$crate::graph::Adjacency>>();
             Ok($crate::ops::host::batch($crate::sample::sample(graph, request)))

@@ -2,9 +2,15 @@
 
 use std::sync::OnceLock;
 
-use super::Request;
+use rayon::prelude::*;
+
+use super::{Few, Request};
 use crate::graph::{Adjacency, BitSet, Entry, LOOP, Lists, Ranked};
 use crate::random::Key;
+
+/// The least work that is worth handing to another thread.
+const TASK_NODES: usize = 1024;
+const TASK_ITEMS: usize = 1 << 14;
 
 /// The edges between two levels. Segments and sources are as in [`Adjacency`], but only those with
 /// an edge in the block. Edges are numbered by destination, then relation, then as they were picked.
@@ -59,6 +65,27 @@ impl Block {
         })
     }
 
+    /// The segments and edges of `parts`, one part's destinations after another's.
+    fn joined(parts: Vec<Self>) -> Self {
+        fn append(all: &mut Lists, part: Lists) {
+            let before = all.items.len() as u32;
+            all.offsets.extend(part.offsets[1..].iter().map(|offset| before + offset));
+            all.items.extend(part.items);
+        }
+        let (edges, mut parts) =
+            (parts.iter().skip(1).map(|part| part.edge_ids.len()).sum(), parts.into_iter());
+        let mut block = parts.next().unwrap_or_default();
+        block.edges.items.reserve_exact(edges);
+        block.edge_ids.reserve_exact(edges);
+        for part in parts {
+            append(&mut block.segments, part.segments);
+            append(&mut block.edges, part.edges);
+            block.edge_ids.extend(part.edge_ids);
+            block.segment_degree.extend(part.segment_degree);
+        }
+        block
+    }
+
     /// The same block, for a lower level in which this one's row `i` is row `rows[i]`.
     pub(super) fn reading(&self, rows: &[u32]) -> Self {
         let mut block = self.clone();
@@ -72,16 +99,15 @@ impl Block {
 pub(super) struct Sampler<'a> {
     graph: &'a Adjacency,
     request: &'a Request,
-    hidden: BitSet,
+    hidden: Few,
     /// Whether any edge before the horizon is hidden or dropped.
     filters: bool,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(graph: &'a Adjacency, request: &'a Request) -> Self {
-        let bound = if request.hidden.is_empty() { 0 } else { graph.edge_ids as usize };
-        let hidden = BitSet::of(bound, request.hidden.iter().copied());
-        Self { graph, request, hidden, filters: bound > 0 || request.dropout.is_active() }
+        let filters = !request.hidden.is_empty() || request.dropout.is_active();
+        Self { graph, request, hidden: Few::of(request.hidden.clone()), filters }
     }
 
     /// A segment's edges before the horizon.
@@ -104,11 +130,10 @@ impl<'a> Sampler<'a> {
             as f32
     }
 
-    /// The block into `nodes`, and the level below them, unless that is to be the `whole` graph.
-    pub fn block(&self, nodes: &[u32], hop: usize, whole: bool) -> (Block, Option<Ranked>) {
+    /// The segments and the edges into `nodes`, with the adjacency's numbers for their sources.
+    fn take(&self, nodes: &[u32], hop: usize) -> Block {
         let (graph, request) = (self.graph, self.request);
-        let (fanout, key) = (request.fanouts[hop], request.key.with(hop as u64));
-        let (mut block, mut used) = (Block::default(), BitSet::new(graph.sources.items.len()));
+        let (fanout, key, mut block) = (request.fanouts[hop], request.key.with(hop as u64), Block::default());
         for &node in nodes {
             for segment in graph.segments.range(node as usize) {
                 let (past, before) = (self.past(segment), block.edge_ids.len());
@@ -131,16 +156,34 @@ impl<'a> Sampler<'a> {
             }
             block.segments.push([]);
         }
-        block.edges.items.iter().for_each(|&source| used.insert(source));
-        let used = used.ranked();
-        block.edges.items.iter_mut().for_each(|source| *source = used.rank(*source));
+        block
+    }
+
+    /// The block into `nodes`, and the level below them, unless that is to be the `whole` graph.
+    pub fn block(&self, nodes: &[u32], hop: usize, whole: bool) -> (Block, Option<Ranked>) {
+        let (graph, request) = (self.graph, self.request);
+        let share = nodes.len().div_ceil(4 * rayon::current_num_threads()).max(TASK_NODES);
+        let parts: Vec<_> =
+            nodes.par_chunks(share).with_max_len(1).map(|nodes| self.take(nodes, hop)).collect();
+        let mut block = Block::joined(parts);
+        let used = BitSet::of(graph.sources.items.len(), block.edges.items.iter().copied()).ranked();
+        block
+            .edges
+            .items
+            .par_iter_mut()
+            .with_min_len(TASK_ITEMS)
+            .for_each(|source| *source = used.rank(*source));
         if request.degrees {
             let degree = |&source: &u32| self.degree(graph.source_segment[source as usize] as usize).max(1.0);
-            block.source_degree = used.members.iter().map(degree).collect();
+            block.source_degree = used.members.par_iter().with_min_len(TASK_ITEMS).map(degree).collect();
         }
 
-        let mut senders: Vec<_> =
-            used.members.iter().map(|&source| graph.sources.items[source as usize]).collect();
+        let mut senders: Vec<_> = used
+            .members
+            .par_iter()
+            .with_min_len(TASK_ITEMS)
+            .map(|&source| graph.sources.items[source as usize])
+            .collect();
         let mut own = nodes.to_vec();
         let below =
             (!whole).then(|| BitSet::of(graph.nodes(), nodes.iter().chain(&senders).copied()).ranked());
@@ -181,7 +224,7 @@ pub(super) fn before<'a>(graph: &Adjacency, entries: &'a [Entry], horizon: u32) 
 
 /// `count` distinct positions below `len`, each as likely as any other: one from each of `count` equal
 /// stretches, all turned by a random offset. No pick depends on another, which suits a GPU.
-pub(super) fn picks(key: Key, len: u32, count: u32) -> impl Iterator<Item = usize> {
+pub fn picks(key: Key, len: u32, count: u32) -> impl Iterator<Item = usize> {
     let turn = key.below(count, len);
     let start = move |pick: u32| (u64::from(pick) * u64::from(len) / u64::from(count)) as u32;
     (0..count).map(move |pick| {

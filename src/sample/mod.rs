@@ -7,19 +7,29 @@
 //! card build the same one.
 
 mod block;
+mod few;
 mod frontier;
+
+mod reach;
+mod rivals;
 #[cfg(test)]
 mod tests;
+mod traits;
 mod view;
 mod walk;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use block::{Block, Outgoing};
-pub use frontier::{Crossing, Frontier, TRAITS, describe};
+pub use block::{Block, Outgoing, picks};
+use few::Few;
+pub use frontier::{Crossing, Frontier};
+pub use reach::Reach;
+pub use traits::{SENDER_TRAITS, TRAITS, describe};
 pub use view::View;
-pub use walk::{Limits, Start, Walk};
+pub use walk::{Limits, Start};
+
+use rayon::prelude::*;
 
 use crate::graph::{Adjacency, BitSet, Lists, Ranked};
 use crate::random::{Dropout, Key};
@@ -46,6 +56,8 @@ pub struct Request {
     pub whole_input: bool,
     /// Makes every level the whole graph.
     pub whole_output: bool,
+    /// Its batch, once [`Request::drawn`] has built that ahead of time.
+    pub batch: Option<Batch>,
 }
 
 /// For each answer, `count` other nodes drawn from its range.
@@ -85,7 +97,23 @@ impl Request {
             degrees: false,
             whole_input: false,
             whole_output: false,
+            batch: None,
         }
+    }
+
+    /// Whether it gives the same batch at every step.
+    pub fn is_fixed(&self) -> bool {
+        self.fanouts.iter().all(Option::is_none)
+            && self.hidden.is_empty()
+            && !self.dropout.is_active()
+            && self.negatives.is_none()
+    }
+
+    /// With its batch, ready for a backward pass too.
+    pub fn drawn(self, graph: &Adjacency) -> Self {
+        let batch = sample(graph, &self);
+        batch.blocks.par_iter().for_each(|block| _ = block.outgoing());
+        Self { batch: Some(batch), ..self }
     }
 }
 
@@ -105,6 +133,9 @@ impl Negatives {
 }
 
 pub fn sample(graph: &Adjacency, request: &Request) -> Batch {
+    if let Some(batch) = &request.batch {
+        return batch.clone();
+    }
     let nodes = graph.nodes();
     let candidates = request.negatives.as_ref().map(Negatives::candidates);
     let top = match request.whole_output {

@@ -123,6 +123,7 @@ fn every_layer_has_the_visible_edges_and_no_other() {
             let negatives =
                 Negatives { answers: draw("c", 2, nodes), ranges: vec![0..nodes; 2], count: 2, key };
             let request = Request {
+                batch: None,
                 seeds: seeds.into_iter().collect(),
                 negatives: on(0).then_some(negatives),
                 fanouts: fanouts.into(),
@@ -189,25 +190,31 @@ fn a_frontier_keeps_to_its_budget_and_to_the_visible_edges() {
     let last = src.len() as u32;
     let graph =
         Adjacency::new(vec![0, 500], &[EdgeList { src, dst, ids: (1..=last).collect(), undirected: true }]);
-    let view = View::new(&graph, &[(last, [1, 3])], u32::MAX);
+    let view = View::new(&graph, &[(last, [(1, 0), (3, 0)])], u32::MAX);
     assert_eq!([0, 1, 2, 3].map(|node| view.degree(node)), [497, 2, 2, 1]);
 
     let start = Start {
         anchor: 1,
         relations: [0, 0],
         candidates: 0..500,
-        answer: Some(3),
-        draws: 0,
+        horizon: 0,
+        answers: Vec::new(),
+        rivals: [4, 2],
         key: Key::new(0),
     };
-    let walk = &Frontier::new(&view, &[start], Limits { hops: 3, budget: 10 }).walks[0];
-    assert_eq!(walk.hops.iter().map(|hop| hop.edges.items.len()).take(2).collect::<Vec<_>>(), [2, 10]);
-    assert!(
-        walk.hops
-            .iter()
-            .all(|hop| hop.edges.items.len() <= 10 && hop.edges.items.iter().all(|&(_, id)| id != last))
-    );
+    let explore =
+        |start: Start| Frontier::new(&view, &[start], Limits { hops: 3, budget: 10 }).reaches.remove(0);
+    let edges = |reach: &Reach| reach.hops.iter().map(|hop| hop.edges.items.len()).collect::<Vec<_>>();
+    let whole = explore(start.clone());
+    assert_eq!(edges(&whole), [2, 10, 10]);
+    assert!(whole.hops.iter().flat_map(|hop| &hop.edges.items).all(|&(_, id)| id != last));
+    // The hub's own frontier is as wide as its answers are many.
+    assert_eq!(edges(&explore(Start { anchor: 0, ..start.clone() }))[0], 200);
+
     // The chain is followed before the hub, and the anchor's known neighbours are no rivals.
-    assert!((walk.rivals[0] as usize) < walk.hops[1].edges.count());
-    assert!(walk.rivals.iter().all(|&state| ![0, 2].contains(&walk.nodes[state as usize])));
+    let cut = explore(Start { answers: vec![3], ..start });
+    assert!(cut.answer() < cut.hops[1].edges.count() && cut.nodes.len() < whole.nodes.len() + 2);
+    let entrants = cut.contests.get(0);
+    assert!((3..=7).contains(&entrants.len()));
+    assert!(entrants.iter().all(|&(state, _)| ![0, 2].contains(&cut.nodes[state as usize])));
 }

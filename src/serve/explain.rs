@@ -116,7 +116,7 @@ impl Served<'_> {
         let (seeds, link, id, label) = match subject {
             Subject::Link(link) => (vec![link.src, link.dst], Some(link), None, None),
             Subject::Example(example, output) => {
-                let link = (problem.kind() == TaskKind::Edge).then(|| Link::of(problem, example, u32::MAX));
+                let link = (problem.kind() == TaskKind::Edge).then(|| Link::of(problem, example));
                 let id = link.is_none().then(|| problem.example_id(example));
                 (self.seeds(example), link, id, Some(problem.labels().names[output].clone()))
             }
@@ -147,7 +147,7 @@ impl Served<'_> {
                 .edges
                 .iter()
                 .filter_map(|&(id, _)| problem.graph.edge(id))
-                .map(|edge| Link::of(problem, edge, u32::MAX))
+                .map(|edge| Link::of(problem, edge))
                 .collect::<Vec<_>>()
         };
         let path = |route: &Route| Path {

@@ -53,7 +53,7 @@ pub fn reach(model: &Model, seeds: &[u32], routes: &[Route]) -> Result<Vec<Reach
                         all[at * heads..][..*heads].iter().map(|x| f64::from(x.abs())).sum::<f64>()
                             / *heads as f64
                     });
-                    let link = Link::of(problem, edge, u32::MAX);
+                    let link = Link::of(problem, edge);
                     let entry = edges.entry(key(link));
                     *shares.entry(entry.index()).or_default() += weight;
                     let (hop, attention) = (blocks.len() - layer, || vec![None; blocks.len()]);
@@ -83,7 +83,7 @@ pub fn reach(model: &Model, seeds: &[u32], routes: &[Route]) -> Result<Vec<Reach
         level = below.into_iter().map(|(node, flow)| (node, flow / most)).collect();
     }
     for &(id, gate) in routes.iter().flat_map(|route| &route.edges) {
-        let Some(link) = problem.graph.edge(id).map(|edge| Link::of(problem, edge, u32::MAX)) else {
+        let Some(link) = problem.graph.edge(id).map(|edge| Link::of(problem, edge)) else {
             continue;
         };
         let reached = edges.entry(key(link)).or_insert(Reached {

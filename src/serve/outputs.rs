@@ -25,7 +25,7 @@ impl Served<'_> {
 
     pub(super) fn link(&self, (relation, src, dst): (usize, u32, u32)) -> Link {
         let first = |end| candidates(self.model.problem, relation, end).start;
-        Link { relation, src: first(End::Src) + src, dst: first(End::Dst) + dst, horizon: u32::MAX }
+        Link::new(relation, first(End::Src) + src, first(End::Dst) + dst)
     }
 
     fn queries(&self, asked: &[(usize, End, Range<u32>)]) -> impl Iterator<Item = Query> {
@@ -50,7 +50,7 @@ impl Served<'_> {
         head.best_new(&self.model, self.queries(asked), top, |Query { relation, end, anchor }, answers| {
             answers.iter().try_for_each(|&(answer, score)| {
                 let (src, dst) = if end == End::Dst { (anchor, answer) } else { (answer, anchor) };
-                visit(Link { relation, src, dst, horizon: u32::MAX }, score)
+                visit(Link::new(relation, src, dst), score)
             })
         })
     }
@@ -60,11 +60,8 @@ impl Served<'_> {
         let problem = self.model.problem;
         let rows =
             || problem.targets.iter().flat_map(|&at| problem.edges.rows.range(at)).map(|edge| edge as u32);
-        let link = |edge| Link::of(problem, edge, u32::MAX);
-        let either_way = |link: Link| {
-            let is_symmetric = problem.data.relations[link.relation].is_symmetric();
-            [link].into_iter().chain(is_symmetric.then_some(Link { src: link.dst, dst: link.src, ..link }))
-        };
+        let link = |edge| Link::of(problem, edge);
+        let either_way = |link: Link| [link].into_iter().chain(link.mirror(problem));
         let pairs = match question {
             Question::Examples(examples) => return Ok(examples.clone()),
             Question::Around(asked) => {

@@ -9,6 +9,7 @@ mod metrics;
 mod model;
 mod past;
 mod pieces;
+mod plan;
 mod problem;
 mod schedule;
 
@@ -17,5 +18,6 @@ pub use learned::{Learned, Outline};
 pub use metrics::{Metrics, is_better};
 pub use model::{Head, Model};
 pub use past::Past;
+pub use plan::{Plan, Planner, Steps};
 pub use problem::{Problem, Snapshot};
 pub use schedule::Schedule;

@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Depth, Evaluation, Problem, Snapshot, labelled, link};
-use crate::config::{self, Count, TaskKind};
+use super::plan::Work;
+use super::{Depth, Evaluation, Plan, Planner, Problem, labelled, link};
+use crate::config::{self, TaskKind};
 use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::graph::Lists;
-use crate::nn::{Arrays, Encoder, Pass, Weights};
+use crate::nn::{Arrays, Encoder, Gradient, Pass, Weights};
 use crate::ops::{Backend, Batch, Resident, Tensor};
-use crate::random::{Dropout, Key};
+
 use crate::sample::Request;
 
 pub struct Model<'a> {
@@ -18,8 +19,8 @@ pub struct Model<'a> {
     pub weights: Weights,
     pub encoder: Encoder,
     pub head: Head<'a>,
+    pub planner: Planner<'a>,
     resident: Resident,
-    edge_dropout: f64,
     /// The batches that come again and again: a full training batch, and the validation split's.
     kept: RefCell<Vec<(Request, Batch)>>,
 }
@@ -76,21 +77,15 @@ impl<'a> Model<'a> {
     ) -> Result<Self> {
         let resident = ops.graph(&problem.graph.adjacency)?;
         let mut weights = Weights::new(ops, problem.config.seed);
-        weights.given = given;
+        (weights.given, weights.sparse) = (given, problem.config.train.sparse);
         let encoder = Encoder::new(&mut weights, settings, &problem.data, &problem.graph)?;
         let head = match problem.kind() {
             TaskKind::Link => Head::Link(link::Head::new(&mut weights, problem)?),
-            _ => Head::Labelled(labelled::Head::new(&mut weights, problem, settings)?),
+            _ => Head::Labelled(labelled::Head::new(&mut weights, problem, settings, &encoder)?),
         };
-        Ok(Self {
-            problem,
-            weights,
-            encoder,
-            head,
-            resident,
-            edge_dropout: settings.edge_dropout,
-            kept: RefCell::default(),
-        })
+        let (exact, samples) = (encoder.request(Lists::default()), weights.ops.samples_on_host());
+        let planner = Planner { problem, exact, edge_dropout: settings.edge_dropout, samples };
+        Ok(Self { problem, weights, encoder, head, planner, resident, kept: RefCell::default() })
     }
 
     /// Refuses a model whose nodes' vectors no score depends on, and which were therefore never trained.
@@ -110,13 +105,20 @@ impl<'a> Model<'a> {
     }
 
     /// A training step's loss, and each weight's gradient.
-    pub fn gradients(&self, batch: &Snapshot, key: Key) -> Result<(Tensor, Vec<Option<Tensor>>)> {
-        let mut pass = Pass::new(&self.weights, Some(key.named("dropout")));
-        let (scores, target) = match &self.head {
-            Head::Link(head) => head.train(self, &mut pass, batch, key)?,
-            Head::Labelled(head) => head.train(self, &mut pass, batch, key)?,
-        };
-        pass.backward(scores, &target)
+    pub fn gradients(&self, plan: Plan) -> Result<(Tensor, Vec<Gradient>)> {
+        let mut pass = Pass::new(&self.weights, Some(plan.key.named("dropout")));
+        match (&self.head, plan.work) {
+            (Head::Link(head), Work::Link(plan)) => head.train(self, &mut pass, *plan)?,
+            (Head::Labelled(head), Work::Labelled { examples, request, recurs }) => {
+                let outputs = head.train(self, &mut pass, &examples, *request, recurs)?;
+                pass.add_loss(
+                    outputs,
+                    &self.problem.labels().target(&examples, self.problem.config.task.class_weights),
+                )?;
+            }
+            _ => unreachable!("a plan is for its own task"),
+        }
+        pass.backward()
     }
 
     pub fn evaluate(&self, split: Split, depth: Depth) -> Result<Evaluation> {
@@ -130,36 +132,21 @@ impl<'a> Model<'a> {
         Ok(evaluation)
     }
 
-    /// The request of a training step on `batch`.
-    pub(super) fn training_request(&self, seeds: Lists, batch: &Snapshot, key: Key) -> Request {
-        let exact = self.encoder.request(seeds);
-        Request {
-            fanouts: self.problem.config.train.fanouts().into_iter().take(exact.fanouts.len()).collect(),
-            key: key.named("neighbours"),
-            hidden: self.problem.hidden(&batch.examples),
-            horizon: batch.horizon,
-            dropout: Dropout::new(self.edge_dropout, key.named("edges")),
-            ..exact
-        }
-    }
-
-    /// Whether every training step has the same examples.
-    pub(super) fn is_full_batch(&self, batch: &Snapshot) -> bool {
-        self.problem.config.train.batch_size == Count::All
-            || batch.examples.len() == self.problem.examples(Split::Train).len()
-    }
-
-    /// The batch for `request`, and its top level's vectors. With `recurs`, the batch is kept for next time.
+    /// The batch for `request`, and its top level's vectors.
     pub fn encode(&self, pass: &mut Pass, request: Request, recurs: bool) -> Result<(Batch, Tensor)> {
         if pass.is_plain()
             && let Some(encoded) = self.encode_in_pieces(&request, super::pieces::MOST_VALUES)?
         {
             return Ok(encoded);
         }
-        let is_fixed = request.fanouts.iter().all(Option::is_none)
-            && request.hidden.is_empty()
-            && !request.dropout.is_active()
-            && request.negatives.is_none();
+        let batch = self.batch(request, recurs)?;
+        let vectors = self.encoder.forward(pass, &batch, None)?;
+        Ok((batch, vectors))
+    }
+
+    /// With `recurs`, the batch is kept for next time.
+    pub(super) fn batch(&self, request: Request, recurs: bool) -> Result<Batch> {
+        let is_fixed = request.is_fixed();
         let same = |other: &Request| {
             (&other.seeds, other.horizon, other.whole_output)
                 == (&request.seeds, request.horizon, request.whole_output)
@@ -175,8 +162,7 @@ impl<'a> Model<'a> {
                 batch
             }
         };
-        let vectors = self.encoder.forward(pass, &batch)?;
-        Ok((batch, vectors))
+        Ok(batch)
     }
 }
 

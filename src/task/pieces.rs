@@ -81,7 +81,7 @@ impl Model<'_> {
             let types = drawn.inputs.iter().flatten().zip(&graph.types);
             let rows =
                 types.flat_map(|(own, first)| own.items.iter().map(move |node| level.rank(first + node)));
-            pass.gather(states.clone(), &ops.rows(Lists::one(rows.collect()))?).map(|states| (depth, states))
+            pass.gather(states.clone(), &pass.rows(rows.collect())?).map(|states| (depth, states))
         };
         let start = below.map(states).transpose()?;
         let inputs = drawn.inputs.map(|inputs| inputs.into_iter().map(|own| ops.rows(own)).collect());
@@ -91,7 +91,7 @@ impl Model<'_> {
             seeds: ops.rows(drawn.seeds)?,
             candidates: None,
         };
-        self.encoder.forward_from(&mut pass, &batch, start)
+        self.encoder.forward_from(&mut pass, &batch, start, None)
     }
 }
 

@@ -101,6 +101,12 @@ impl Problem {
         }
         let shape = Shape {
             nodes: edges.types[data.nodes.len()] as usize,
+            featureless: data
+                .nodes
+                .iter()
+                .filter(|nodes| nodes.features.dense.is_none() && nodes.features.sparse.is_none())
+                .map(|nodes| nodes.ids.len())
+                .sum(),
             edges: edges.count(),
             relations: data.relations.len(),
             examples: training.len(),

@@ -7,9 +7,9 @@ use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::nn::{Arrays, Optimizer};
 use crate::ops::{AdamW, Tensor};
-use crate::random::Key;
+
 use crate::run::{Best, Checkpoint, Row, State};
-use crate::task::{Depth, Metrics, Model, Schedule, is_better};
+use crate::task::{Depth, Metrics, Model, Steps, is_better};
 
 /// Losses are read back this seldom, since reading one makes the host wait for the card.
 const SETTLE_EVERY: Duration = Duration::from_millis(200);
@@ -22,7 +22,7 @@ pub struct Trainer<'a> {
     /// It trails the steps taken until they are settled.
     pub state: State,
     optimizer: Optimizer,
-    schedule: Schedule,
+    steps: Steps<'a>,
     /// The weights of `state.best`.
     best: Option<Arc<Arrays>>,
     unsettled: Vec<Tensor>,
@@ -44,7 +44,7 @@ impl<'a> Trainer<'a> {
     pub fn new(model: Model<'a>) -> Result<Self> {
         Ok(Self {
             optimizer: Optimizer::new(&model.weights)?,
-            schedule: Schedule::new(model.problem),
+            steps: Steps::new(&model),
             model,
             state: State::default(),
             best: None,
@@ -69,7 +69,7 @@ impl<'a> Trainer<'a> {
     }
 
     pub fn steps_per_epoch(&self) -> u64 {
-        self.schedule.steps_per_epoch()
+        self.steps.schedule.steps_per_epoch()
     }
 
     pub fn total_steps(&self) -> u64 {
@@ -109,12 +109,12 @@ impl<'a> Trainer<'a> {
         if self.marks.is_empty() && self.unsettled.is_empty() {
             self.model.ops().mark()?;
         }
-        let (loss, gradients) = self
-            .model
-            .gradients(&self.schedule.batch(step), Key::new(config.seed).named("steps").with(step))?;
         let (weight_decay, l2) = (config.train.weight_decay as f32, config.train.l2 as f32);
         let settings = AdamW { lr: self.lr(step) as f32, weight_decay, l2, step: step + 1 };
-        self.optimizer.step(&mut self.model.weights, gradients, settings)?;
+        let loss = self.steps.run(step, step + 1 >= self.total_steps(), |plan| {
+            let (loss, gradients) = self.model.gradients(plan)?;
+            self.optimizer.step(&mut self.model.weights, gradients, settings).map(|()| loss)
+        })?;
         self.model.ops().mark()?;
         self.unsettled.push(loss);
 

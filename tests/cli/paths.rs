@@ -133,8 +133,9 @@ fn the_penalty_adds_its_gradient() {
         project.write("e.csv", edge_table(&Dice::new(6).pairs(10, 20, 1))).write("job.toml", config);
         let problem = project.problem(&settings);
         let model = Model::new(&problem, gnn::ops::device::open(Device::Cpu).unwrap()).unwrap();
-        let gradients = model.gradients(&Schedule::new(&problem).batch(0), Key::new(0)).unwrap().1;
-        [gradients[0].as_ref().unwrap(), &model.weights.list[0].tensor]
+        let gradients =
+            model.gradients(model.planner.plan(Schedule::new(&problem).batch(0), Key::new(0))).unwrap().1;
+        [gradients[0].values.as_ref().unwrap(), &model.weights.list[0].tensor]
             .map(|tensor| model.ops().download(tensor).unwrap())
     };
     let ([plain, vectors], [held, _]) = (gradient(0.0), gradient(0.5));

@@ -74,7 +74,7 @@ fn slips_are_placed_and_put_right() {
     assert_snapshot!(project.gnn("train job.toml --set train.rl=1"), @"
     exit 2
     error: --set train.rl: unknown key `train.rl`
-    hint: choose from `epochs`, `max_steps`, `batch_size`, `fanout`, `lr`, `weight_decay`, `l2`, `lr_decay`, `patience`, `checkpoint_every`, `evaluate`
+    hint: choose from `epochs`, `max_steps`, `batch_size`, `path_batch`, `fanout`, `lr`, `weight_decay`, `l2`, `lr_decay`, `sparse`, `patience`, `checkpoint_every`, `evaluate`
     ");
     assert_snapshot!(refusal(&project, "negatives = 5", "negatives = 100_000"), @r#"
     exit 2

@@ -40,13 +40,20 @@ fn cross_entropy(logits: Floats, values: Floats) -> Floats {
 pub fn adamw(update: Update, settings: AdamW) {
     let AdamW { lr, weight_decay, l2, .. } = settings;
     let [mean_correction, square_correction] = settings.corrections();
-    let w = theirs(update.weight);
+    let (cols, all) = (update.weight.cols, (0..update.weight.rows as u32).collect::<Vec<_>>());
+    let rows = update.rows.as_ref().map_or(&all, |rows| &rows.host().items);
+    if rows.is_empty() {
+        return;
+    }
+    let [w, m, v] = [&update.weight, &update.mean, &update.square].map(|tensor| take(theirs(tensor), rows));
     let g = update.gradient.as_ref().map_or_else(|| w.zeros_like(), theirs) + w.clone() * l2;
-    let m = theirs(update.mean) * AdamW::BETA1 + g.clone() * (1.0 - AdamW::BETA1);
-    let v = theirs(update.square) * AdamW::BETA2 + g.square() * (1.0 - AdamW::BETA2);
+    let m = m * AdamW::BETA1 + g.clone() * (1.0 - AdamW::BETA1);
+    let v = v * AdamW::BETA2 + g.square() * (1.0 - AdamW::BETA2);
     let step = m.clone() * mean_correction / ((v.clone() * square_correction).sqrt() + AdamW::EPSILON);
     let w = w * (1.0 - lr * weight_decay) - step * lr;
     for (tensor, new) in [(update.weight, w), (update.mean, m), (update.square, v)] {
-        tensor.host_mut().copy_from_slice(&values(new));
+        for (&row, new) in rows.iter().zip(values(new).chunks(cols)) {
+            tensor.host_mut()[row as usize * cols..][..cols].copy_from_slice(new);
+        }
     }
 }

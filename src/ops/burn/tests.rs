@@ -42,7 +42,7 @@ fn a_maximums_gradient_goes_to_the_first_row_listed() {
 fn adamw_first_moves_by_the_learning_rate_after_the_decay() {
     let [mut weight, mut mean, mut square] = [2.0, 0.0, 0.0].map(|value| matrix(&[[value; 3]]));
     let gradient = Some(matrix(&[[30.0, -0.5, 0.0]]));
-    let update = Update { weight: &mut weight, mean: &mut mean, square: &mut square, gradient };
+    let update = Update { weight: &mut weight, mean: &mut mean, square: &mut square, gradient, rows: None };
     Burn::default().adamw(vec![update], AdamW { lr: 0.1, weight_decay: 0.5, l2: 0.0, step: 1 }).unwrap();
     for (found, expected) in weight.host().iter().zip([1.8, 2.0, 1.9]) {
         assert!((found - expected).abs() < 1e-6, "{found}");

@@ -2,14 +2,19 @@
 
 use rayon::prelude::*;
 
-use super::simd::{Isa, vectorized};
+use super::simd::{Isa, prefetch_row, row_mut, vectorized};
 use super::work::{GRAIN, Share};
-use crate::ops::{AdamW, Update};
+use crate::graph::carve;
+use crate::ops::{AdamW, Tensor, Update, host};
 
 pub fn adamw(isa: Isa, mut updates: Vec<Update>, settings: AdamW) {
     static ZEROS: [f32; GRAIN] = [0.0; GRAIN];
     let mut tasks = Vec::new();
-    for Update { weight, mean, square, gradient } in &mut updates {
+    for Update { weight, mean, square, gradient, rows } in &mut updates {
+        if let Some(rows) = rows {
+            in_rows(isa, settings, [weight, mean, square], gradient.as_ref(), &rows.host().items);
+            continue;
+        }
         let [weight, mean, square] = [weight, mean, square].map(|tensor| tensor.host_mut().chunks_mut(GRAIN));
         let gradient =
             gradient.iter().flat_map(|g| g.host().chunks(GRAIN)).chain(std::iter::repeat(&ZEROS[..]));
@@ -18,6 +23,43 @@ pub fn adamw(isa: Isa, mut updates: Vec<Update>, settings: AdamW) {
     let corrections = settings.corrections();
     tasks.into_par_iter().share(|(((weight, mean), square), gradient)| {
         vectorized!(isa, step(settings, corrections, weight, mean, square, gradient));
+    });
+}
+
+fn in_rows(isa: Isa, settings: AdamW, tables: [&mut Tensor; 3], gradient: Option<&Tensor>, rows: &[u32]) {
+    let (cols, corrections) = (tables[0].cols, settings.corrections());
+    let gradient = gradient.cloned().unwrap_or_else(|| host::zeros(rows.len(), cols));
+    // Each task owns the stretch of the tables that ends with its last row.
+    let per_task = GRAIN.div_ceil(cols);
+    let ends = rows.chunks(per_task).map(|rows| rows[rows.len() - 1] as usize + 1);
+    let bounds: Vec<_> = [0].into_iter().chain(ends).collect();
+    let [weights, means, squares] =
+        tables.map(|table| carve(table.host_mut(), bounds.windows(2).map(|own| (own[1] - own[0]) * cols)));
+    let tasks = (
+        weights,
+        means,
+        squares,
+        &bounds,
+        rows.par_chunks(per_task),
+        gradient.host().par_chunks(per_task * cols),
+    );
+    tasks.into_par_iter().share(|(weight, mean, square, first, rows, gradient)| {
+        vectorized!(
+            isa,
+            for (at, gradient) in gradient.chunks_exact(cols).enumerate() {
+                let (own, next) =
+                    (rows[at] as usize - first, rows[(at + 4).min(rows.len() - 1)] - *first as u32);
+                [&*weight, &*mean, &*square].into_iter().for_each(|table| prefetch_row(table, next, cols));
+                step(
+                    settings,
+                    corrections,
+                    row_mut(weight, own, cols),
+                    row_mut(mean, own, cols),
+                    row_mut(square, own, cols),
+                    gradient,
+                );
+            }
+        );
     });
 }
 

@@ -70,11 +70,12 @@ impl<'a> View<'a> {
     }
 }
 
-/// Where a product goes: row `i` is row `rows.get(i) - first` of `values`.
+/// Where a product goes: row `i` begins at `(rows.get(i) - first) * stride` in `values`.
 pub struct Output<'a> {
     pub values: &'a mut [f32],
     pub rows: RowSet<'a>,
     pub first: usize,
+    pub stride: usize,
     pub start: Start<'a>,
 }
 
@@ -88,7 +89,7 @@ pub enum Start<'a> {
 
 impl<'a> Output<'a> {
     pub fn all(values: &'a mut [f32], cols: usize, start: Start<'a>) -> Self {
-        Self { rows: RowSet::first(values.len() / cols), values, first: 0, start }
+        Self { rows: RowSet::first(values.len() / cols), values, first: 0, stride: cols, start }
     }
 }
 
@@ -194,30 +195,18 @@ fn tiles<S: Simd>(simd: S, left: View, right: Right, output: &mut Output, ahead:
     let (ahead_per_call, mut fetched) =
         (ahead.first().map_or(0, |(view, _)| view.rows.len().div_ceil(calls.max(1))), 0);
 
-    // A short tile repeats its last row, and stores it once.
-    let (last_from, last_to) =
-        (left.values.len().checked_sub((depth - 1) * left.step + 1), out_len.checked_sub(cols));
-    let (out_rows, out_first) = (output.rows, output.first);
-    let addresses = |first: usize| {
-        let (mut a, mut c) = ([left.values.as_ptr(); TILE], [out; TILE]);
-        for r in 0..TILE {
-            let i = (first + r).min(rows - 1);
-            let (from, to) = (left.rows.get(i) * left.stride, (out_rows.get(i) - out_first) * cols);
-            assert!(Some(from) <= last_from && Some(to) <= last_to);
-            (a[r], c[r]) = (a[r].wrapping_add(from), c[r].wrapping_add(to));
-        }
-        (a, c)
-    };
+    let lasts = [left.values.len().checked_sub((depth - 1) * left.step + 1), out_len.checked_sub(cols)];
+    let places = Places { left, out, rows: output.rows, first: output.first, stride: output.stride, lasts };
     if rows == 0 {
         return;
     }
     for block in (0..cols).step_by(resident) {
         let block = block..cols.min(block + resident);
         let lines_per_panel = depth.min(1024).div_ceil(16).div_ceil(block.len().div_ceil(panel));
-        let mut next = addresses(0);
+        let mut next = places.of(0);
         for first in (0..rows).step_by(TILE) {
             let (height, (a, c)) =
-                (TILE.min(rows - first), std::mem::replace(&mut next, addresses(first + TILE)));
+                (TILE.min(rows - first), std::mem::replace(&mut next, places.of(first + TILE)));
             let mut line = if left.step == 1 { 0 } else { depth };
             for col in block.clone().step_by(panel) {
                 let width = panel.min(cols - col);
@@ -242,7 +231,7 @@ fn tiles<S: Simd>(simd: S, left: View, right: Right, output: &mut Output, ahead:
                 let vectors = panel.min(padded - right.first - col) / lanes;
                 let b = S::as_simd_f32s(&packed[(right.first + col) * depth..][..depth * vectors * lanes]).0;
                 let tile = Tile { a, step: left.step, c, height, col, width, start: output.start };
-                // SAFETY: the rows of `a` and `c` were checked against their slices in `addresses`.
+                // SAFETY: the rows of `a` and `c` were checked against their slices in `Places::of`.
                 unsafe {
                     match vectors {
                         1 => tile.multiply::<S, 1>(simd, b),
@@ -253,6 +242,33 @@ fn tiles<S: Simd>(simd: S, left: View, right: Right, output: &mut Output, ahead:
                 }
             }
         }
+    }
+}
+
+/// Where the rows of a product's left factor and of its output lie.
+struct Places<'a> {
+    left: View<'a>,
+    out: *mut f32,
+    rows: RowSet<'a>,
+    first: usize,
+    stride: usize,
+    /// The last place in each at which a whole row can begin.
+    lasts: [Option<usize>; 2],
+}
+
+impl Places<'_> {
+    /// Those of the tile from row `first` on. A short tile repeats its last row, and stores it once.
+    #[inline(always)]
+    fn of(&self, first: usize) -> ([*const f32; TILE], [*mut f32; TILE]) {
+        let (mut a, mut c) = ([self.left.values.as_ptr(); TILE], [self.out; TILE]);
+        for r in 0..TILE {
+            let i = (first + r).min(self.rows.len() - 1);
+            let (from, to) =
+                (self.left.rows.get(i) * self.left.stride, (self.rows.get(i) - self.first) * self.stride);
+            assert!(Some(from) <= self.lasts[0] && Some(to) <= self.lasts[1]);
+            (a[r], c[r]) = (a[r].wrapping_add(from), c[r].wrapping_add(to));
+        }
+        (a, c)
     }
 }
 

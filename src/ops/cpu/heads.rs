@@ -1,7 +1,7 @@
 //! Loops over a row that is divided into heads. They are inlined where `depth`, the columns per head,
 //! is often a constant, and then they unroll.
 
-use super::simd::{Lanes, axpy, dot, row, row_mut};
+use super::simd::{Lanes, axpy, dot, row};
 
 /// Vectors of a row that are held in registers while the terms of a sum go by.
 pub const HELD: usize = 8;
@@ -81,16 +81,39 @@ impl Terms for (&[f32], &[f32]) {
 pub fn weighted_sum<S: Lanes>(simd: S, total: &mut [f32], adds: bool, depth: usize, terms: impl Terms) {
     let tiled = tiles::<S, HELD>(simd, total, 0, adds, depth, &terms);
     let (tiled, width) = (tiles::<S, { HELD / 2 }>(simd, total, tiled, adds, depth, &terms), total.len());
-    if tiled < width {
+    if tiled == width {
+        return;
+    }
+    for head in tiled / depth..width / depth {
+        let mut columns = head * depth..(head + 1) * depth;
+        runs::<S, HELD>(simd, total, &mut columns, adds, head, &terms);
+        runs::<S, 3>(simd, total, &mut columns, adds, head, &terms);
+        runs::<S, 2>(simd, total, &mut columns, adds, head, &terms);
+        runs::<S, 1>(simd, total, &mut columns, adds, head, &terms);
+        let total = &mut total[columns.clone()];
         if !adds {
-            total[tiled..].fill(0.0);
+            total.fill(0.0);
         }
-        for term in 0..terms.count() {
-            let (values, weights) = terms.get(term, tiled..width);
-            for (head, &weight) in weights.iter().enumerate().skip(tiled / depth) {
-                axpy(simd, row_mut(total, head, depth), weight, row(values, head, depth));
-            }
+        for term in 0..if total.is_empty() { 0 } else { terms.count() } {
+            let (values, weights) = terms.get(term, columns.clone());
+            axpy(simd, total, weights[head], &values[columns.start..]);
         }
+    }
+}
+
+/// Sums as many runs of `N` vectors as fit in `columns`, which lie in one head, and leaves the rest there.
+#[inline(always)]
+fn runs<S: Lanes, const N: usize>(
+    simd: S,
+    total: &mut [f32],
+    columns: &mut std::ops::Range<usize>,
+    adds: bool,
+    head: usize,
+    terms: &impl Terms,
+) {
+    while columns.len() >= N * S::F32_LANES {
+        tile::<S, N>(simd, total, columns.start, adds, terms, head..head + 1, |_| 0);
+        columns.start += N * S::F32_LANES;
     }
 }
 
@@ -108,22 +131,38 @@ fn tiles<S: Lanes, const N: usize>(
     let fits =
         depth.is_multiple_of(S::F32_LANES) && (span.is_multiple_of(depth) || depth.is_multiple_of(span));
     while fits && first + span <= total.len() {
-        let total = S::as_mut_simd_f32s(&mut total[first..][..span]).0;
-        let (mut sums, head) = ([simd.splat_f32s(0.0); N], first / depth);
-        if adds {
-            sums.copy_from_slice(total);
-        }
-        for term in 0..terms.count() {
-            let (row, weights) = terms.get(term, first..first + span);
-            let (row, weights) =
-                (S::as_simd_f32s(&row[first..][..span]).0, &weights[head..][..span.div_ceil(depth)]);
-            for v in 0..N {
-                let weight = if depth >= span { weights[0] } else { weights[v * S::F32_LANES / depth] };
-                sums[v] = simd.mul_add_e_f32s(simd.splat_f32s(weight), row[v], sums[v]);
-            }
-        }
-        total.copy_from_slice(&sums);
+        let heads = first / depth..first / depth + span.div_ceil(depth);
+        tile::<S, N>(simd, total, first, adds, terms, heads, |v| {
+            if depth >= span { 0 } else { v * S::F32_LANES / depth }
+        });
         first += span;
     }
     first
+}
+
+/// Sums the `N` vectors from column `first` on. Vector `v` lies in the `head_of(v)`th of `heads`.
+#[inline(always)]
+fn tile<S: Lanes, const N: usize>(
+    simd: S,
+    total: &mut [f32],
+    first: usize,
+    adds: bool,
+    terms: &impl Terms,
+    heads: std::ops::Range<usize>,
+    head_of: impl Fn(usize) -> usize,
+) {
+    let span = N * S::F32_LANES;
+    let (total, mut sums) = (S::as_mut_simd_f32s(&mut total[first..][..span]).0, [simd.splat_f32s(0.0); N]);
+    if adds {
+        sums.copy_from_slice(total);
+    }
+    for term in 0..terms.count() {
+        let (row, weights) = terms.get(term, first..first + span);
+        let (row, weights) =
+            (S::as_simd_f32s(&row[first..][..span]).0, &weights[heads.start..][..heads.end - heads.start]);
+        for v in 0..N {
+            sums[v] = simd.mul_add_e_f32s(simd.splat_f32s(weights[head_of(v)]), row[v], sums[v]);
+        }
+    }
+    total.copy_from_slice(&sums);
 }

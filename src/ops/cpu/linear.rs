@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::gemm::{Output, Packed, RowSet, Start, TILE, View, product, product_over_rows};
 use super::simd::{Isa, axpy, dot, prefetch_row, row, row_mut, vectorized};
 use super::work::{GRAIN, Partials, Piece, Share, pieces, rows_of, slot};
-use crate::graph::span;
+use crate::graph::{Lists, span};
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};
 
 /// Multiply-adds in a task: about 25 µs of work.
@@ -17,7 +17,7 @@ const PARTIALS: usize = 64;
 
 /// Which rows of `x` each group reads.
 #[derive(Clone, Copy)]
-struct Groups<'a> {
+pub(super) struct Groups<'a> {
     offsets: &'a [u32],
     rows: RowSet<'a>,
 }
@@ -25,9 +25,13 @@ struct Groups<'a> {
 impl<'a> Groups<'a> {
     fn new(rows: Option<&'a Rows>, all: &'a [u32; 2]) -> Self {
         match rows.map(Rows::host) {
-            Some(lists) => Self { offsets: &lists.offsets, rows: RowSet::Listed(&lists.items) },
+            Some(lists) => Self::of(lists),
             None => Self { offsets: all, rows: RowSet::first(all[1] as usize) },
         }
+    }
+
+    pub fn of(lists: &'a Lists) -> Self {
+        Self { offsets: &lists.offsets, rows: RowSet::Listed(&lists.items) }
     }
 
     fn count(&self) -> usize {
@@ -40,7 +44,7 @@ impl<'a> Groups<'a> {
 
     /// Calls `add(group, items, first row, rows)` for the items that read each block of the rows of
     /// `x`, group after group. So a block's gradient stays in the cache, and has one owner.
-    fn scatter(
+    pub fn scatter(
         &self,
         gradients: &mut Gradients,
         x: &Tensor,
@@ -139,7 +143,7 @@ pub fn linear(
                     isa,
                     g,
                     matrix,
-                    Output { values, rows: groups.rows.slice(items), first, start: Start::Itself },
+                    Output { values, rows: groups.rows.slice(items), first, stride: a, start: Start::Itself },
                     &[],
                 );
             });

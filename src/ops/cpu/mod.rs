@@ -14,6 +14,7 @@ mod select;
 mod simd;
 mod work;
 
+use attend::sum_first;
 pub use score::Best;
 use simd::Isa;
 
@@ -28,6 +29,8 @@ use crate::random::Dropout;
 pub struct Cpu {
     isa: Isa,
     clock: Clock,
+    /// Lets the tests reach that order on any block.
+    always_sums_first: bool,
 }
 
 /// The vector instructions that this processor's kernels use.
@@ -84,6 +87,20 @@ impl Backend for Cpu {
 
     fn attend(&self, tape: &mut Tape, attend: Attend) -> Result<Attended> {
         Ok(attend::attend(self.isa, tape, attend))
+    }
+
+    fn attend_through(
+        &self,
+        tape: &mut Tape,
+        attend: Attend,
+        weight: Tensor,
+        bias: Option<Tensor>,
+    ) -> Result<Tensor> {
+        if sum_first::applies(&attend) && (self.always_sums_first || sum_first::pays(&attend, weight.cols)) {
+            return Ok(sum_first::attend(self.isa, tape, attend, weight, bias));
+        }
+        let attend = attend.projected(self, tape, weight, bias)?;
+        Ok(self.attend(tape, attend)?.output)
     }
 
     fn activate(
@@ -164,7 +181,8 @@ mod tests {
     #[test]
     fn the_widest_and_the_narrowest_vectors_agree_with_burn() {
         for isa in [Isa::Wide, Isa::Scalar] {
-            let outcomes = run(&Cpu { isa, ..Cpu::default() }, Depth::Thorough).unwrap();
+            let outcomes =
+                run(&Cpu { isa, always_sums_first: true, ..Cpu::default() }, Depth::Thorough).unwrap();
             let failed: Vec<_> =
                 outcomes.iter().filter(|outcome| !outcome.passed).map(|outcome| &outcome.name).collect();
             assert!(failed.is_empty(), "{isa:?}: {failed:?}");

@@ -21,20 +21,20 @@ macro_rules! vectorized {
     ($isa:expr, |$simd:ident| $body:expr) => {
         match $isa {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512($simd) => $simd.vectorize(
+            Isa::Avx512($simd) => $simd.vectorize($crate::ops::cpu::simd::once(
                 #[inline(always)]
                 || $body,
-            ),
+            )),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2($simd) => $simd.vectorize(
+            Isa::Avx2($simd) => $simd.vectorize($crate::ops::cpu::simd::once(
                 #[inline(always)]
                 || $body,
-            ),
+            )),
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon($simd) => $simd.vectorize(
+            Isa::Neon($simd) => $simd.vectorize($crate::ops::cpu::simd::once(
                 #[inline(always)]
                 || $body,
-            ),
+            )),
             Isa::Scalar => {
                 let $simd = pulp::Scalar;
                 $body
@@ -52,13 +52,29 @@ macro_rules! vectorized {
 }
 pub(super) use vectorized;
 
+/// Makes a closure `FnOnce` only. Any other is called through a shim, which a large body keeps from being
+/// inlined, and then every vector instruction in it becomes a call.
+#[inline(always)]
+pub fn once<T, F: FnOnce() -> T>(body: F) -> F {
+    body
+}
+
+/// Whether `len` values are whole vectors of several lanes.
+#[inline(always)]
+pub fn fills<S: Simd>(_: S, len: usize) -> bool {
+    S::F32_LANES > 1 && len.is_multiple_of(S::F32_LANES)
+}
+
 impl Default for Isa {
     fn default() -> Self {
         #[cfg(target_arch = "x86_64")]
-        if let Some(isa) =
-            pulp::x86::V4::try_new().map(Self::Avx512).or(pulp::x86::V3::try_new().map(Self::Avx2))
         {
-            return isa;
+            static WIDEST: std::sync::LazyLock<bool> =
+                std::sync::LazyLock::new(|| std::env::var_os("GNN_NO_AVX512").is_none());
+            let widest = pulp::x86::V4::try_new().filter(|_| *WIDEST).map(Self::Avx512);
+            if let Some(isa) = widest.or(pulp::x86::V3::try_new().map(Self::Avx2)) {
+                return isa;
+            }
         }
         #[cfg(target_arch = "aarch64")]
         if let Some(simd) = pulp::aarch64::Neon::try_new() {

@@ -146,9 +146,21 @@ impl Card {
         let (AdamW { lr, weight_decay, l2, .. }, [mean, square]) = (settings, settings.corrections());
         let settings =
             args![lr, 1.0 - lr * weight_decay, l2, AdamW::BETA1, AdamW::BETA2, AdamW::EPSILON, mean, square];
+        for Update { weight, mean, square, gradient, rows } in
+            updates.extract_if(.., |update| update.rows.is_some())
+        {
+            let (rows, cols) = (rows.expect("it was picked for them"), weight.cols);
+            let (rows, gradient) = (&rows.on_card().rows, Dense::or_null(gradient).values);
+            let [weight, mean, square] = [self.unshare(weight)?, self.unshare(mean)?, self.unshare(square)?];
+            self.launch(
+                "adamw_rows",
+                cells(rows.total.bound, cols, cols),
+                args![weight, mean, square, gradient, *rows, cols, settings],
+            )?;
+        }
         for updates in updates.chunks_mut(MOST_UPDATES) {
             let (mut table, mut blocks) = (Table(Vec::new()), 0);
-            for Update { weight, mean, square, gradient } in updates {
+            for Update { weight, mean, square, gradient, .. } in updates {
                 let (size, gradient) = (weight.rows * weight.cols, Dense::or_null(gradient.take()).values);
                 blocks += size.div_ceil(4 * THREADS);
                 table.0.push((

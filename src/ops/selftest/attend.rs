@@ -8,6 +8,8 @@ use crate::ops::ScoreKind as Kind;
 use crate::ops::{Attend, EdgeInput, Score};
 
 const EDGE_FEATURES: usize = 3;
+/// How the names of the cases for `attend_through` end.
+pub const THROUGH: &str = "through a map";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
@@ -76,6 +78,20 @@ pub fn cases(suite: &mut Suite) {
             }
         }
     }
+    for (at, kind) in
+        KINDS.into_iter().enumerate().take(4).filter(|&(_, kind)| thorough || kind == Kind::Additive)
+    {
+        let small = (0..if thorough { WIDTHS.len() } else { 1 }).map(|width| (Size::Small, width));
+        let others = [(Size::Large, at), (Size::Empty, 0)].into_iter().filter(|_| thorough);
+        for (turn, (size, width)) in small.chain(others).enumerate() {
+            let sampling = if size == Size::Small { Sampling::ALL[(at + turn) % 7] } else { Sampling::All };
+            let (variant, (heads, each)) = (Variant::new(kind, sampling, 6 - 2 * (turn % 4)), WIDTHS[width]);
+            let (name, cols) = (format!("{} {THROUGH}", variant.name()), [13, 72, 8][turn % 3]);
+            suite.add_one(&name, Shape { size, heads, width: heads * each }, move |t| {
+                through(t, variant, cols)
+            });
+        }
+    }
 }
 
 /// What goes into a leaky ReLU is exact and never zero, so that no rounding can choose its slope.
@@ -128,4 +144,15 @@ fn check(t: &mut Trial, variant: Variant) -> Result<()> {
         t.hold("attention", &attention)?;
     }
     t.check(attended.output, Extent::Each(&own, graphs::graph(t.shape.size).nodes()))
+}
+
+fn through(t: &mut Trial, variant: Variant, cols: usize) -> Result<()> {
+    let (graph, width, attend) = (graphs::graph(t.shape.size), t.shape.width, arguments(t, variant)?);
+    let values = t.input_with("level", graph.nodes(), cols, |x| coarse(x, 4.0))?;
+    let weight = t.input_with("weight", graph.relations() * cols, width, |x| coarse(x, 8.0) / 2.0)?;
+    let bias = variant.base.then(|| t.input_with("bias", graph.relations(), width, |x| coarse(x, 16.0)));
+    let own = attend.block.own.clone();
+    let output =
+        t.backend.attend_through(&mut t.tape, Attend { values, ..attend }, weight, bias.transpose()?)?;
+    t.check(output, Extent::Each(&own, graph.nodes()))
 }

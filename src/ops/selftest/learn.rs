@@ -2,6 +2,7 @@
 
 use super::{Suite, Trial};
 use crate::error::Result;
+use crate::graph::Lists;
 use crate::ops::{AdamW, Choices, Target, Update};
 
 type MakeTarget = fn(&Trial, usize, usize) -> Target;
@@ -31,8 +32,9 @@ pub fn cases(suite: &mut Suite) {
             suite.add_thorough(&format!("loss {name} with long rows"), wide);
         }
     }
-    suite.add("adamw with decay", |t| adamw(t, 0.1, 0.05, 1));
-    suite.add_thorough("adamw late in a run", |t| adamw(t, 0.0, 0.0, 5_000));
+    suite.add("adamw with decay", |t| adamw(t, 0.1, 0.05, 1, false));
+    suite.add("adamw on some rows", |t| adamw(t, 0.1, 0.05, 1, true));
+    suite.add_thorough("adamw late in a run", |t| adamw(t, 0.0, 0.0, 5_000, false));
 }
 
 /// A quarter of them are zero.
@@ -58,7 +60,7 @@ fn loss(t: &mut Trial, target: MakeTarget, long: bool, reach: f32) -> Result<()>
 }
 
 /// Weights of unlike sizes in one call, each of which goes without a gradient at one step.
-fn adamw(t: &mut Trial, weight_decay: f32, l2: f32, first: u64) -> Result<()> {
+fn adamw(t: &mut Trial, weight_decay: f32, l2: f32, first: u64, sparse: bool) -> Result<()> {
     let (backend, (n, width)) = (t.backend, t.dims());
     let mut states = Vec::new();
     for (at, rows) in [n, 1, 0, 5].into_iter().enumerate() {
@@ -68,13 +70,23 @@ fn adamw(t: &mut Trial, weight_decay: f32, l2: f32, first: u64) -> Result<()> {
     for step in 0..4 {
         let mut updates = Vec::new();
         for (at, [weight, mean, square]) in states.iter_mut().enumerate() {
+            let key = t.key(&format!("rows {at} {step}"));
+            let picked: Vec<_> =
+                (0..weight.rows as u32).filter(|&row| !sparse || key.below(row, 3) > 0).collect();
             // Large enough for the mean square to count in the comparison.
-            let values = t.noise(&format!("gradient {at} {step}"), weight.rows * width);
+            let values = t.noise(&format!("gradient {at} {step}"), picked.len() * width);
             let values: Vec<_> = values.into_iter().map(|x| 64.0 * x).collect();
-            let gradient = backend.upload(&values, weight.rows, width)?;
+            let gradient = backend.upload(&values, picked.len(), width)?;
+            let rows = sparse.then(|| backend.rows(Lists::one(picked))).transpose()?;
             t.hold("weight", weight)?;
             t.hold("gradient", &gradient)?;
-            updates.push(Update { weight, mean, square, gradient: (3 - at != step).then_some(gradient) });
+            updates.push(Update {
+                weight,
+                mean,
+                square,
+                gradient: (3 - at != step).then_some(gradient),
+                rows,
+            });
         }
         backend.adamw(updates, AdamW { lr: 0.1, weight_decay, l2, step: first + step as u64 })?;
     }

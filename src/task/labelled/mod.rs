@@ -9,13 +9,12 @@ pub use calibration::{Calibration, log_sum_exp};
 pub use metrics::likeliest;
 pub use truth::{Priors, Truth};
 
-use super::{Model, Problem, Snapshot};
+use super::{Model, Problem};
 use crate::config::{self, TaskKind};
 use crate::error::Result;
 use crate::graph::Lists;
-use crate::nn::{EdgeHead, Linear, Pass, Weights};
-use crate::ops::{Target, Tensor};
-use crate::random::Key;
+use crate::nn::{EdgeHead, Encoder, Linear, Narrow, Pass, Weights};
+use crate::ops::{Rows, Tensor};
 use crate::sample::Request;
 
 /// Graphs share no edge, so they are evaluated about this many nodes at a time.
@@ -24,16 +23,26 @@ const GRAPH_NODES: usize = 1 << 18;
 pub struct Head {
     edge: Option<EdgeHead>,
     output: Linear,
+    narrow: Option<Narrow>,
 }
 
 impl Head {
-    pub(super) fn new(weights: &mut Weights, problem: &Problem, model: &config::Model) -> Result<Self> {
+    pub(super) fn new(
+        weights: &mut Weights,
+        problem: &Problem,
+        model: &config::Model,
+        encoder: &Encoder,
+    ) -> Result<Self> {
         let edge = (problem.kind() == TaskKind::Edge).then(|| {
             let undirected = problem.targets.iter().all(|&at| problem.data.relations[at].is_symmetric());
             EdgeHead::new(weights, model, own_features(problem).iter().sum(), undirected)
         });
         let edge = edge.transpose()?;
-        Ok(Self { edge, output: Linear::new(weights, "output", model.hidden, problem.labels().names.len())? })
+        let output = Linear::new(weights, "output", model.hidden, problem.labels().names.len())?;
+        let reads_linearly = problem.kind() == TaskKind::Node
+            || problem.kind() == TaskKind::Graph && model.pool != config::Pool::Max;
+        let narrow = reads_linearly.then(|| encoder.narrow(weights, &output, problem.graph.relations.len()));
+        Ok(Self { edge, output, narrow: narrow.transpose()?.flatten() })
     }
 
     /// The nodes that these examples are read from.
@@ -58,15 +67,12 @@ impl Head {
         recurs: bool,
     ) -> Result<Tensor> {
         let (problem, (batch, nodes)) = (model.problem, model.encode(pass, request, recurs)?);
-        if problem.kind() == TaskKind::Graph {
-            return pass.ops.pool(&mut pass.tape, nodes, &batch.seeds, problem.config.model.pool);
-        }
-        let seeds = pass.gather(nodes, &batch.seeds)?;
+        let seeds = read(problem, pass, nodes, &batch.seeds)?;
         let Some(edge) = &self.edge else { return Ok(seeds) };
         let mut end = |end: u32| {
             pass.gather(
                 seeds.clone(),
-                &pass.ops.rows(Lists::one((0..examples.len() as u32).map(|at| 2 * at + end).collect()))?,
+                &pass.rows((0..examples.len() as u32).map(|at| 2 * at + end).collect())?,
             )
         };
         let (src, dst) = (end(0)?, end(1)?);
@@ -98,17 +104,24 @@ impl Head {
         self.output.forward(pass, vectors)
     }
 
+    /// As [`Head::outputs`], by the cheapest route.
     pub(super) fn train(
         &self,
         model: &Model,
         pass: &mut Pass,
-        batch: &Snapshot,
-        key: Key,
-    ) -> Result<(Tensor, Target)> {
-        let problem = model.problem;
-        let request = model.training_request(Self::seeds(problem, &batch.examples), batch, key);
-        let outputs = self.outputs(model, pass, &batch.examples, request, model.is_full_batch(batch))?;
-        Ok((outputs, problem.labels().target(&batch.examples, problem.config.task.class_weights)))
+        examples: &[u32],
+        request: Request,
+        recurs: bool,
+    ) -> Result<Tensor> {
+        // Folding costs as much as projecting a few rows per hidden column.
+        let pays = request.seeds.items.len() >= 8 * model.problem.config.model.hidden;
+        let Some(narrow) = self.narrow.as_ref().filter(|_| pays) else {
+            return self.outputs(model, pass, examples, request, recurs);
+        };
+        let batch = model.batch(request, recurs)?;
+        let nodes = model.encoder.forward(pass, &batch, Some(narrow))?;
+        let outputs = read(model.problem, pass, nodes, &batch.seeds)?;
+        self.output.add_bias(pass, outputs, examples.len())
     }
 
     /// The outputs for `examples`, which are in ascending order. They are exact: each layer is worked
@@ -140,6 +153,14 @@ impl Head {
             }
         }
         Ok(all)
+    }
+}
+
+/// A row for each graph, or else for each seed.
+fn read(problem: &Problem, pass: &mut Pass, nodes: Tensor, seeds: &Rows) -> Result<Tensor> {
+    match problem.kind() {
+        TaskKind::Graph => pass.ops.pool(&mut pass.tape, nodes, seeds, problem.config.model.pool),
+        _ => pass.gather(nodes, seeds),
     }
 }
 

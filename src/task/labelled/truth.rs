@@ -166,7 +166,7 @@ impl Truth {
     }
 
     /// The loss of a batch: a mean over its known values.
-    pub(super) fn target(&self, examples: &[u32], class_weights: ClassWeights) -> Target {
+    pub(in crate::task) fn target(&self, examples: &[u32], class_weights: ClassWeights) -> Target {
         let Priors { means, deviations, .. } = &self.priors;
         let classes = if self.objective == Objective::Classify {
             means.iter().filter(|&&share| share > 0.0).count()

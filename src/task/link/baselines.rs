@@ -2,14 +2,16 @@
 
 use rayon::prelude::*;
 
+use super::paths::view;
 use super::queries::{Questions, Replies};
-use super::{Head, Link, Query};
+use super::{Link, Query};
 use crate::data::Split;
 use crate::graph::Lists;
 use crate::nn::End;
 use crate::ops::Standing;
 use crate::ops::cpu::count_rivals;
 use crate::sample::View;
+use crate::task::Problem;
 
 /// The path count takes this many of a larger node's neighbours, evenly spaced, to stand for them all.
 const HUB: usize = 1024;
@@ -50,9 +52,9 @@ impl Tally {
 pub(super) enum Scorer<'a> {
     /// For each relation and end, the nodes at that end of its training edges.
     Ends(Lists),
-    /// Each node's distinct neighbours.
-    Neighbours(Lists),
-    /// The same, with the graph and each relation's two directions in it.
+    /// Each node's distinct neighbours, and the graph.
+    Neighbours(Lists, View<'a>),
+    /// The same, with each relation's two directions.
     Paths(Lists, View<'a>, &'a [[u32; 2]]),
 }
 
@@ -63,14 +65,13 @@ impl Baseline {
         ("paths", Self::Paths),
     ];
 
-    pub fn scorer<'a>(self, head: &'a Head, horizon: u32) -> Scorer<'a> {
-        let problem = head.problem;
+    pub fn scorer<'a>(self, problem: &'a Problem, horizon: u32) -> Scorer<'a> {
+        let view = view(problem, &[], horizon);
         match self {
             Self::Popularity => {
                 let ends = problem.examples(Split::Train).iter().flat_map(|&edge| {
-                    let link = Link::of(problem, edge, horizon);
-                    let mirror =
-                        problem.data.relations[link.relation].is_symmetric().then_some([link.src, link.dst]);
+                    let link = Link::of(problem, edge);
+                    let mirror = link.mirror(problem).map(|mirror| [mirror.dst, mirror.src]);
                     let lists = [2 * link.relation as u32, 2 * link.relation as u32 + 1];
                     mirror
                         .into_iter()
@@ -79,25 +80,28 @@ impl Baseline {
                 });
                 Scorer::Ends(Lists::group(2 * problem.data.relations.len(), ends))
             }
-            Self::CommonNeighbours => Scorer::Neighbours(neighbours(&head.view(&[], horizon))),
-            Self::Paths => {
-                let view = head.view(&[], horizon);
-                Scorer::Paths(neighbours(&view), view, &problem.graph.directions)
-            }
+            Self::CommonNeighbours => Scorer::Neighbours(all_neighbours(&view), view),
+            Self::Paths => Scorer::Paths(all_neighbours(&view), view, &problem.graph.directions),
         }
     }
 }
 
-fn neighbours(view: &View) -> Lists {
-    let of = |node: u32| {
-        let entries = view.graph.incoming(node).iter().filter(|&&entry| view.shows(entry));
-        let mut nodes: Vec<_> =
-            entries.map(|&entry| view.graph.sender(entry)).filter(|&other| other != node).collect();
-        nodes.sort_unstable();
-        nodes.dedup();
-        nodes
-    };
-    (0..view.graph.nodes() as u32).map(of).collect()
+fn neighbours(view: &View, node: u32) -> Vec<u32> {
+    let entries = view.graph.incoming(node).iter().filter(|&&entry| view.shows(entry));
+    let mut nodes: Vec<_> =
+        entries.map(|&entry| view.graph.sender(entry)).filter(|&other| other != node).collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}
+
+fn all_neighbours(view: &View) -> Lists {
+    let (nodes, mut all) = (view.graph.nodes() as u32, Lists::default());
+    for first in (0..nodes).step_by(1 << 16) {
+        let some = (first..nodes.min(first.saturating_add(1 << 16))).into_par_iter();
+        some.map(|node| neighbours(view, node)).collect::<Vec<_>>().into_iter().for_each(|own| all.push(own));
+    }
+    all
 }
 
 impl Scorer<'_> {
@@ -106,27 +110,26 @@ impl Scorer<'_> {
         (a.relation, a.end) == (b.relation, b.end) && (matches!(self, Self::Ends(_)) || a.anchor == b.anchor)
     }
 
-    fn score(&self, query: Query, tally: &mut Tally, midway: &mut Tally) {
+    /// The anchor's own edges count up to the query's `horizon`, as they do for a path model.
+    fn score(&self, query: Query, horizon: u32, tally: &mut Tally, midway: &mut Tally) {
         match self {
             Self::Ends(ends) => {
                 ends.get(2 * query.relation + usize::from(query.end == End::Src))
                     .iter()
                     .for_each(|&node| tally.add(node, 1.0));
             }
-            Self::Neighbours(neighbours) => {
-                for &middle in neighbours.get(query.anchor as usize) {
-                    let others = neighbours.get(middle as usize);
+            Self::Neighbours(all, view) => {
+                for middle in neighbours(&view.until(horizon), query.anchor) {
+                    let others = all.get(middle as usize);
                     others.iter().for_each(|&node| tally.add(node, 1.0 / others.len() as f32));
                 }
                 // A node shares all its neighbours with itself, which says nothing.
                 tally.scores[query.anchor as usize] = 0.0;
             }
-            Self::Paths(neighbours, view, directions) => {
-                for &first in neighbours.get(query.anchor as usize) {
-                    let seconds = neighbours
-                        .get(first as usize)
-                        .iter()
-                        .step_by(neighbours.range(first as usize).len() / HUB + 1);
+            Self::Paths(all, view, directions) => {
+                for first in neighbours(&view.until(horizon), query.anchor) {
+                    let seconds =
+                        all.get(first as usize).iter().step_by(all.range(first as usize).len() / HUB + 1);
                     let share = 1.0 / seconds.len() as f32;
                     seconds.for_each(|&second| midway.add(second, share));
                 }
@@ -134,8 +137,8 @@ impl Scorer<'_> {
                 let direction = directions[query.relation][usize::from(query.end == End::Dst)];
                 for &second in midway.touched.iter().filter(|&&second| second != query.anchor) {
                     if let Some(segment) = view.segment(second, direction) {
-                        let share = midway.scores[second as usize]
-                            / (neighbours.range(second as usize).len() as f32).sqrt();
+                        let share =
+                            midway.scores[second as usize] / (all.range(second as usize).len() as f32).sqrt();
                         view.edges(segment).for_each(|entry| tally.add(view.graph.sender(entry), share));
                     }
                 }
@@ -152,7 +155,7 @@ impl Scorer<'_> {
             let (query, range) = (questions.queries[at], &questions.candidates.ranges[at]);
             if last.replace(query).is_none_or(|last| !self.is_same(last, query)) {
                 tally.clear();
-                self.score(query, tally, midway);
+                self.score(query, questions.horizons[at], tally, midway);
                 tally.listed.clear();
                 tally.listed.extend(
                     tally

@@ -41,7 +41,7 @@ impl Head<'_> {
     /// The vectors whose inner products with `vectors` are these queries' scores.
     pub fn ask(&self, model: &Model, vectors: &Tensor, queries: &[Query]) -> Result<Tensor> {
         let mut pass = Pass::new(&model.weights, None);
-        let anchors = model.ops().rows(Lists::one(queries.iter().map(|query| query.anchor).collect()))?;
+        let anchors = pass.rows(queries.iter().map(|query| query.anchor).collect())?;
         let anchors = pass.gather(vectors.clone(), &anchors)?;
         self.queries(&mut pass, anchors, queries)
     }
@@ -56,19 +56,12 @@ impl Head<'_> {
         let problem = self.problem;
         let link = |&(relation, src, dst): &(usize, u32, u32)| {
             let first = |end| candidates(problem, relation, end).start;
-            Link { relation, src: first(End::Src) + src, dst: first(End::Dst) + dst, horizon: u32::MAX }
+            Link::new(relation, first(End::Src) + src, first(End::Dst) + dst)
         };
-        let mut listed = std::collections::HashSet::new();
-        let is_first = |link: &Link| {
-            let flip = problem.data.relations[link.relation].is_symmetric() && link.dst < link.src;
-            listed.insert(if flip {
-                (link.relation, link.dst, link.src)
-            } else {
-                (link.relation, link.src, link.dst)
-            })
-        };
+        let mut listed = std::collections::BTreeSet::new();
+        let is_first = |link: &Link| listed.insert(link.canonical(problem));
         let mut links: Vec<_> = others.iter().map(link).filter(is_first).collect();
-        let of = |edge: u32| Link::of(problem, edge, 0);
+        let of = |edge: u32| Link::of(problem, edge);
         let trained = Known::new(problem, problem.graph.edges().iter().copied().map(of));
         let is_inherited = problem.inherited_links();
         let left_out = links.extract_if(.., |link| trained.has(*link) || is_inherited(*link)).count();
@@ -139,7 +132,7 @@ impl Head<'_> {
         for (name, baseline) in Baseline::ALL {
             let mut outcomes = vec![Outcome::default(); links.len()];
             for parts in snapshots() {
-                let scorer = baseline.scorer(self, parts[0].horizon);
+                let scorer = baseline.scorer(problem, parts[0].horizon);
                 parts.iter().for_each(|part| record(&mut outcomes, part, scorer.reply(nodes, part)));
             }
             evaluation
@@ -163,19 +156,15 @@ impl Head<'_> {
         // Both sides of a duel come from one operation, so that rounding favours neither.
         let owners =
             part.answers.iter().zip(0..).flat_map(|(answers, query)| answers.iter().map(move |_| query));
-        let asked = pass.gather(asked, &ops.rows(Lists::one(owners.collect()))?)?;
+        let asked = pass.gather(asked, &pass.rows(owners.collect())?)?;
         let sides = part
             .answers
             .items
             .iter()
             .zip(&part.decoys)
             .flat_map(|(&answer, decoy)| [answer, decoy.unwrap_or(answer)]);
-        let duels = ops.dot(
-            &mut pass.tape,
-            asked,
-            vectors.clone(),
-            Some((&ops.rows(Lists::one(sides.collect()))?, 2)),
-        )?;
+        let sides = pass.rows(sides.collect())?;
+        let duels = ops.dot(&mut pass.tape, asked, vectors.clone(), Some((&sides, 2)))?;
         Ok(Replies { standings, duels: ops.download(&duels)?.as_chunks().0.to_vec() })
     }
 }

@@ -4,192 +4,138 @@ use rayon::prelude::*;
 
 use super::queries::{Questions, Replies};
 use super::{Head, Link, Query, candidates};
-use crate::config::{Count, Loss};
 use crate::error::Result;
 use crate::graph::Lists;
 use crate::nn::{End, Pass, Paths};
 use crate::ops::cpu::count_rivals;
-use crate::ops::{Choices, Standing, Tensor};
+use crate::ops::{Standing, Tensor};
 use crate::random::Key;
-use crate::sample::{Frontier, Limits, Negatives, Request, Start, View, describe};
-use crate::task::{Model, Snapshot};
+use crate::sample::{Frontier, Limits, Reach, Start, View, describe};
+use crate::task::{Model, Problem};
 
 /// Edges in the frontiers of the queries that are evaluated at a time, and scores held for them.
 const EDGES_AT_A_TIME: usize = 1 << 18;
 const SCORES_AT_A_TIME: usize = 1 << 24;
 
+pub(super) fn view<'a>(problem: &'a Problem, hidden: &[u32], horizon: u32) -> View<'a> {
+    let ends = |&id: &u32| {
+        let link = Link::of(problem, problem.graph.edge(id)?);
+        let [forward, reverse] = problem.graph.directions[link.relation];
+        Some((id, [(link.dst, forward), (link.src, reverse)]))
+    };
+    View::new(&problem.graph.adjacency, &hidden.iter().filter_map(ends).collect::<Vec<_>>(), horizon)
+}
+
+pub(super) fn limits(problem: &Problem) -> Limits {
+    Limits { hops: problem.config.model.path_hops, budget: problem.config.model.path_budget }
+}
+
+/// As in evaluation, where a query's frontier is the same every time.
+pub(super) fn start(problem: &Problem, query: Query, horizon: u32) -> Start {
+    // An edge's destination finds its source among its own incoming edges.
+    let [forward, reverse] = problem.graph.directions[query.relation];
+    Start {
+        anchor: query.anchor,
+        relations: if query.end == End::Dst { [reverse, forward] } else { [forward, reverse] },
+        candidates: candidates(problem, query.relation, query.end),
+        horizon,
+        answers: Vec::new(),
+        rivals: [0; 2],
+        key: Key::new(query.anchor.into()),
+    }
+}
+
 impl Head<'_> {
-    pub(super) fn view(&self, hidden: &[u32], horizon: u32) -> View<'_> {
-        let (edges, graph) = (&self.problem.edges, &self.problem.graph);
-        let ends =
-            |&id: &u32| graph.edge(id).map(|edge| (id, [edges.src[edge as usize], edges.dst[edge as usize]]));
-        View::new(&graph.adjacency, &hidden.iter().filter_map(ends).collect::<Vec<_>>(), horizon)
-    }
-
-    fn limits(&self) -> Limits {
-        Limits { hops: self.problem.config.model.path_hops, budget: self.problem.config.model.path_budget }
-    }
-
-    /// As in evaluation, where a query's frontier is the same every time.
-    pub(super) fn start(&self, query: Query, answer: Option<u32>) -> Start {
-        // An edge's destination finds its source among its own incoming edges.
-        let [forward, reverse] = self.problem.graph.directions[query.relation];
-        let relations = if query.end == End::Dst { [reverse, forward] } else { [forward, reverse] };
-        let candidates = candidates(self.problem, query.relation, query.end);
-        Start {
-            anchor: query.anchor,
-            relations,
-            candidates,
-            answer,
-            draws: 0,
-            key: Key::new(query.anchor.into()),
-        }
-    }
-
-    /// The frontier from `starts`, and its rows' scores.
+    /// The frontier of the paths to each query's answer, and its rows' scores.
     pub(super) fn explore(
         &self,
         paths: &Paths,
         pass: &mut Pass,
         view: &View,
-        queries: &[Query],
-        starts: &[Start],
+        asked: &[(Query, u32)],
     ) -> Result<(Frontier, Tensor)> {
-        let frontier = Frontier::new(view, starts, self.limits());
-        let scores = paths.forward(pass, &frontier, &queries.iter().map(Query::kind).collect::<Vec<_>>())?;
+        let of = |&(query, answer): &(Query, u32)| {
+            (Start { answers: vec![answer], ..start(self.problem, query, u32::MAX) }, query.kind())
+        };
+        let (starts, kinds): (Vec<_>, Vec<_>) = asked.iter().map(of).unzip();
+        let frontier = Frontier::new(view, &starts, limits(self.problem));
+        let scores = paths.forward(pass, &frontier, &kinds)?;
         Ok((frontier, scores))
     }
 
-    /// Each answer competes with every candidate that a path reaches. The others are stood for by
-    /// `negatives` draws, each of which counts in a softmax for its share of them.
-    pub(super) fn train_paths(
-        &self,
-        paths: &Paths,
-        model: &Model,
-        pass: &mut Pass,
-        (queries, answers): (&[Query], &[u32]),
-        batch: &Snapshot,
-        key: Key,
-    ) -> Result<(Tensor, Choices)> {
-        let (task, ops, count) = (&self.problem.config.task, pass.ops, queries.len());
-        let draws = if let Count::Some(draws) = task.negatives { draws } else { u32::MAX };
-        let start = |((&query, &answer), at): ((&Query, &u32), u64)| Start {
-            draws,
-            key: key.named("walks").with(at),
-            ..self.start(query, Some(answer))
-        };
-        let starts: Vec<_> = queries.iter().zip(answers).zip(0..).map(start).collect();
-        let view = self.view(&self.problem.hidden(&batch.examples), batch.horizon);
-        let (frontier, by_row) = self.explore(paths, pass, &view, queries, &starts)?;
-
-        // A query with fewer rivals than another repeats its answer, past the end of its range.
-        let cols = frontier.walks.iter().map(|walk| walk.rivals.len()).max().unwrap_or(1);
-        let (mut rows, mut nodes, mut shifts) = (Vec::new(), Vec::new(), Vec::new());
-        for ((walk, own), start) in frontier.walks.iter().zip(frontier.rows.iter()).zip(&starts) {
-            let states = walk
-                .rivals
-                .iter()
-                .chain(std::iter::repeat(&walk.rivals[0]))
-                .take(cols)
-                .map(|&state| state as usize);
-            let shift = if task.loss == Loss::Softmax {
-                (start.candidates.len() as f32 / draws as f32).max(1.0).ln()
-            } else {
-                0.0
-            };
-            rows.extend(states.clone().map(|state| own[state]));
-            nodes.extend(states.clone().filter(|_| self.decoder.is_some()).map(|state| walk.nodes[state]));
-            shifts.extend(
-                states
-                    .enumerate()
-                    .map(|(at, state)| if at > 0 && state >= walk.reached() { shift } else { 0.0 }),
-            );
-        }
-        let (ones, rows) = (ops.upload(&vec![1.0; count], count, 1)?, pass.rows(rows)?);
-        let mut terms = vec![
-            ops.dot(&mut pass.tape, ones, by_row, Some((&rows, cols)))?,
-            ops.upload(&shifts, count, cols)?,
-        ];
-        if self.decoder.is_some() {
-            let listed = Negatives {
-                ranges: nodes.iter().map(|&node| node..node + 1).collect(),
-                answers: nodes,
-                count: 0,
-                key,
-            };
-            let request =
-                Request { negatives: Some(listed), ..self.training_request(model, queries, batch, key) };
-            terms.push(self.decode(model, pass, queries, request, cols)?);
-        }
-        let ranges = Some(frontier.walks.iter().map(|walk| 0..walk.rivals.len() as u32).collect());
-        // An answer with no other edge could only teach that such nodes are answers: see `describe`.
-        let weights =
-            answers.iter().map(|&answer| f32::from(view.degree(answer) > 0) / count as f32).collect();
-        Ok((pass.sum(terms)?, Choices { labels: vec![0; count], weights, ranges }))
+    /// The paths' part of some scores.
+    fn weighed(&self, model: &Model, scores: &Tensor) -> Result<Vec<f32>> {
+        let weight = self.problem.config.model.path_weight.unwrap_or(1.0) as f32;
+        Ok(model.ops().download(scores)?.into_iter().map(|score| weight * score).collect())
     }
 
-    /// `each(query, its candidates' scores)` for every query. `vectors` are those of all the nodes.
+    /// `each(query, its candidates' scores)` for every query, each with its own horizon. `vectors` are
+    /// those of all the nodes.
     pub(super) fn with_all_scores<T: Send>(
         &self,
         paths: &Paths,
         model: &Model,
         vectors: Option<&Tensor>,
         view: &View,
-        queries: &[Query],
+        (queries, horizons): (&[Query], &[u32]),
         each: impl Fn(usize, &mut [f32]) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let (ops, nodes, limits, mut results) =
-            (model.ops(), view.graph.nodes(), self.limits(), Vec::with_capacity(queries.len()));
+        let (ops, nodes, limits) = (model.ops(), view.graph.nodes(), limits(self.problem));
         let at_a_time = (EDGES_AT_A_TIME / (limits.hops * limits.budget))
             .clamp(16, 256)
             .min(SCORES_AT_A_TIME / nodes + 1);
-        for same in queries.chunk_by(|a, b| a.kind() == b.kind()) {
-            let Start { relations, candidates, .. } = self.start(same[0], None);
-            let traits: Vec<_> =
-                candidates.clone().flat_map(|node| describe(view, relations, node)).collect();
-            let unreached = ops.download(&paths.unreached(
-                &mut Pass::new(&model.weights, None),
-                &traits,
-                same[0].kind(),
-            )?)?;
-            for part in same.chunks(at_a_time) {
-                let (starts, mut pass): (Vec<_>, _) = (
-                    part.iter().map(|&query| self.start(query, None)).collect(),
-                    Pass::new(&model.weights, None),
-                );
-                let (frontier, by_row) = self.explore(paths, &mut pass, view, part, &starts)?;
-                let decode = |vectors: &Tensor| {
-                    ops.download(&ops.dot(
-                        &mut pass.tape,
-                        self.ask(model, vectors, part)?,
-                        vectors.clone(),
-                        None,
-                    )?)
+        // What the unreached score depends on the relation and the end, so those go together.
+        let mut order: Vec<_> = (0..queries.len()).collect();
+        order.sort_by_key(|&at| queries[at].kind());
+        let mut results = Vec::with_capacity(queries.len());
+        for mut same in order.chunk_by(|&a, &b| queries[a].kind() == queries[b].kind()) {
+            let start = |&at: &usize| start(self.problem, queries[at], horizons[at]);
+            let (Start { relations, candidates, .. }, kind) = (start(&same[0]), queries[same[0]].kind());
+            let mut unreached = Vec::with_capacity(candidates.len());
+            for first in candidates.clone().step_by(EDGES_AT_A_TIME) {
+                let nodes = first..candidates.end.min(first.saturating_add(EDGES_AT_A_TIME as u32));
+                let traits: Vec<_> =
+                    nodes.into_par_iter().map(|node| describe(view, relations, node)).collect();
+                let scores =
+                    paths.unreached(&mut Pass::new(&model.weights, None), traits.as_flattened(), kind)?;
+                unreached.extend(self.weighed(model, &scores)?);
+            }
+            while !same.is_empty() {
+                let mut room = at_a_time as i64;
+                let fits = |start: &Start| {
+                    let before = room;
+                    room -= i64::from(start.breadth(view));
+                    before > 0
                 };
-                let (by_row, decoded, first) =
-                    (ops.download(&by_row)?, vectors.map(decode).transpose()?, results.len());
-                let one = |scores: &mut Vec<f32>, (at, walk): (usize, &crate::sample::Walk)| {
+                let starts: Vec<_> = same.iter().map(start).take_while(fits).collect();
+                let part = same.split_off(..starts.len()).expect("they were taken from it");
+                let (frontier, mut pass) =
+                    (Frontier::new(view, &starts, limits), Pass::new(&model.weights, None));
+                let by_row =
+                    self.weighed(model, &paths.forward(&mut pass, &frontier, &vec![kind; part.len()])?)?;
+                let decode = |vectors: &Tensor| {
+                    let asked =
+                        self.ask(model, vectors, &part.iter().map(|&at| queries[at]).collect::<Vec<_>>())?;
+                    ops.download(&ops.dot(&mut pass.tape, asked, vectors.clone(), None)?)
+                };
+                let decoded = vectors.map(decode).transpose()?;
+                let one = |scores: &mut Vec<f32>, (at, reach): (usize, &Reach)| {
                     scores.clone_from(&unreached);
-                    for (node, &row) in walk
-                        .nodes
-                        .iter()
-                        .zip(frontier.rows.get(at))
-                        .filter(|(node, _)| candidates.contains(node))
-                    {
+                    let rows = reach.nodes.iter().zip(frontier.rows.get(at));
+                    for (node, &row) in rows.filter(|(node, _)| candidates.contains(node)) {
                         scores[(node - candidates.start) as usize] = by_row[row as usize];
                     }
                     if let Some(decoded) = &decoded {
-                        scores
-                            .iter_mut()
-                            .zip(&decoded[at * nodes + candidates.start as usize..])
-                            .for_each(|(score, more)| *score += more);
+                        let own = &decoded[at * nodes + candidates.start as usize..];
+                        scores.iter_mut().zip(own).for_each(|(score, more)| *score += more);
                     }
-                    each(first + at, scores)
+                    (part[at], each(part[at], scores))
                 };
-                results.par_extend(frontier.walks.par_iter().enumerate().map_init(Vec::new, one));
+                results.par_extend(frontier.reaches.par_iter().enumerate().map_init(Vec::new, one));
             }
         }
-        Ok(results)
+        results.sort_by_key(|(at, _)| *at);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     pub(super) fn reply_by_paths(
@@ -215,8 +161,14 @@ impl Head<'_> {
             count_rivals(&mut standings, scores);
             standings.into_iter().zip(duels)
         };
-        let replies =
-            self.with_all_scores(paths, model, vectors, &self.view(&[], part.horizon), &part.queries, reply)?;
+        let replies = self.with_all_scores(
+            paths,
+            model,
+            vectors,
+            &view(self.problem, &[], part.horizon),
+            (&part.queries, &part.horizons),
+            reply,
+        )?;
         let (standings, duels) = replies.into_iter().flatten().unzip();
         Ok(Replies { standings, duels })
     }
@@ -241,7 +193,14 @@ impl Head<'_> {
             best.finish()
         };
         Ok(self
-            .with_all_scores(paths, model, vectors, &self.view(&[], u32::MAX), queries, best)?
+            .with_all_scores(
+                paths,
+                model,
+                vectors,
+                &view(self.problem, &[], u32::MAX),
+                (queries, &vec![u32::MAX; queries.len()]),
+                best,
+            )?
             .into_iter()
             .collect())
     }
@@ -254,21 +213,14 @@ impl Head<'_> {
         links: &[Link],
         hidden: &[u32],
     ) -> Result<Vec<f32>> {
-        let (view, mut scores) = (self.view(hidden, u32::MAX), Vec::with_capacity(links.len()));
-        for links in links.chunks(64) {
-            let asked = links.iter().map(|link| link.ask(End::Dst));
-            let (queries, starts): (Vec<_>, Vec<_>) =
-                asked.map(|(query, answer)| (query, self.start(query, Some(answer)))).unzip();
+        let (view, mut scores) = (view(self.problem, hidden, u32::MAX), Vec::with_capacity(links.len()));
+        for links in links.chunks(256) {
+            let asked: Vec<_> = links.iter().map(|link| link.ask(End::Dst)).collect();
             let (frontier, by_row) =
-                self.explore(paths, &mut Pass::new(&model.weights, None), &view, &queries, &starts)?;
-            let by_row = model.ops().download(&by_row)?;
-            scores.extend(
-                frontier
-                    .walks
-                    .iter()
-                    .zip(frontier.rows.iter())
-                    .map(|(walk, rows)| by_row[rows[walk.rivals[0] as usize] as usize]),
-            );
+                self.explore(paths, &mut Pass::new(&model.weights, None), &view, &asked)?;
+            let (by_row, reaches) =
+                (self.weighed(model, &by_row)?, frontier.reaches.iter().zip(frontier.rows.iter()));
+            scores.extend(reaches.map(|(reach, rows)| by_row[rows[reach.answer()] as usize]));
         }
         Ok(scores)
     }

@@ -42,7 +42,7 @@ impl Head<'_> {
         for links in links.chunks(CHUNK) {
             let query = |link: &Link| Query { relation: link.relation, end: End::Dst, anchor: row(link.src) };
             let asked = self.ask(model, &vectors, &links.iter().map(query).collect::<Vec<_>>())?;
-            let answers = ops.rows(Lists::one(links.iter().map(|link| row(link.dst)).collect()))?;
+            let answers = pass.rows(links.iter().map(|link| row(link.dst)).collect())?;
             scores.extend(ops.download(&ops.dot(
                 &mut pass.tape,
                 asked,
@@ -113,7 +113,7 @@ impl Head<'_> {
             let [from, to] = [End::Src, End::Dst].map(first);
             let pairs =
                 own.src.iter().copied().zip(own.dst.iter().copied()).chain(own.rejected.iter().copied());
-            pairs.map(move |(src, dst)| Link { relation, src: from + src, dst: to + dst, horizon: 0 })
+            pairs.map(move |(src, dst)| Link::new(relation, from + src, to + dst))
         });
         let is_asked =
             |link: &Link| anchors.as_ref().is_none_or(|set| set.contains(link.src) || set.contains(link.dst));

@@ -21,6 +21,10 @@ impl Query {
     pub(super) fn kind(&self) -> u32 {
         2 * self.relation as u32 + self.end as u32
     }
+
+    pub(super) fn kinds(queries: &[Self]) -> Vec<u32> {
+        queries.iter().map(Self::kind).collect()
+    }
 }
 
 /// Distinct queries that share a horizon.
@@ -28,6 +32,8 @@ impl Query {
 pub(super) struct Questions {
     pub horizon: u32,
     pub queries: Vec<Query>,
+    /// For each query, the earliest of its links' own horizons.
+    pub horizons: Vec<u32>,
     pub candidates: Candidates,
     pub answers: Lists,
     /// For each answer: its link, and a node that is no answer, to set against it.
@@ -51,7 +57,7 @@ pub(super) fn questions(problem: &Problem, known: &Known, links: &[Link]) -> Vec
     let asked = links
         .iter()
         .enumerate()
-        .flat_map(|(at, link)| ends.iter().map(move |&end| (link.horizon, link.ask(end), at)));
+        .flat_map(|(at, link)| ends.iter().map(move |&end| (link.horizons[0], link.ask(end), at)));
     let mut asked: Vec<_> = asked.collect();
     asked.sort_unstable();
     let key = Key::new(problem.config.task.split_seed.unwrap_or(problem.config.seed)).named("decoys");
@@ -67,6 +73,7 @@ pub(super) fn questions(problem: &Problem, known: &Known, links: &[Link]) -> Vec
             known.answers(query),
         );
         part.queries.push(query);
+        part.horizons.extend(same.iter().map(|&(.., link)| links[link].horizons[1]).min());
         part.candidates.ranges.push(range.clone());
         part.candidates.excluded.push(known.iter().copied());
         part.answers.push(same.iter().map(|&(_, (_, answer), _)| answer));

@@ -1,5 +1,6 @@
 //! The paths that carry most of a link's evidence.
 
+use super::paths::view;
 use super::{Head, Link};
 use crate::error::Result;
 use crate::nn::{End, Pass};
@@ -8,7 +9,7 @@ use crate::task::Model;
 /// A path from a link's source to its destination that visits no node twice.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// The product, over its edges, of the gate and 1 / sqrt(degree) that their messages are scaled by.
+    /// The product, over its edges, of the gate and 1 / sqrt(degree) that scale all of a message's columns.
     pub weight: f64,
     pub nodes: Vec<u32>,
     /// Each edge's id, and its gate if the model has gates.
@@ -21,14 +22,9 @@ impl Head<'_> {
         let Some(paths) = &self.paths else { return Ok(Vec::new()) };
         let (mut pass, (query, answer)) = (Pass::new(&model.weights, None), link.ask(End::Dst));
         pass.attention = Some(Vec::new());
-        let (frontier, _) = self.explore(
-            paths,
-            &mut pass,
-            &self.view(&[], u32::MAX),
-            &[query],
-            &[self.start(query, Some(answer))],
-        )?;
-        let walk = &frontier.walks[0];
+        let (frontier, _) =
+            self.explore(paths, &mut pass, &view(self.problem, &[], u32::MAX), &[(query, answer)])?;
+        let walk = &frontier.reaches[0];
 
         // The heaviest routes to each state, over the hops so far.
         let mut best = vec![Vec::new(); walk.nodes.len()];
@@ -61,10 +57,6 @@ impl Head<'_> {
                 });
             }
         }
-        Ok(best
-            .swap_remove(walk.rivals[0] as usize)
-            .into_iter()
-            .filter(|route| !route.edges.is_empty())
-            .collect())
+        Ok(best.swap_remove(walk.answer()).into_iter().filter(|route| !route.edges.is_empty()).collect())
     }
 }

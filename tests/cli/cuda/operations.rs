@@ -213,6 +213,7 @@ fn more_weights_than_one_launch_of_adamw_takes() {
         };
         let mut states = (0..100).map(state).collect::<Result<Vec<_>>>()?;
         let updates = states.iter_mut().map(|[weight, mean, square]| Update {
+            rows: None,
             gradient: Some(mean.clone()),
             weight,
             mean,

@@ -113,7 +113,7 @@ fn source_halves(inputs: Inputs) -> Option<Tensor> {
     Some(halves)
 }
 
-fn fixed_weights(inputs: Inputs, segments: Range<usize>, weights: &mut [f32]) {
+pub fn fixed_weights(inputs: Inputs, segments: Range<usize>, weights: &mut [f32]) {
     let (block, mut weights) = (inputs.block, weights.chunks_exact_mut(inputs.heads));
     for segment in segments {
         let sources = block.edges.get(segment);

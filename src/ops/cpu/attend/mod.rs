@@ -7,10 +7,13 @@
 mod by_query;
 mod by_source;
 mod forward;
+mod padded;
 mod softmax;
+pub mod sum_first;
 
 use std::ops::Range;
 
+pub use padded::attend;
 use pulp::Simd;
 
 use super::simd::{Isa, axpy, row};
@@ -29,8 +32,9 @@ struct Inputs<'a> {
     block: &'a Block,
     kind: Kind,
     heads: usize,
-    /// Columns per head.
+    /// Columns per head, and how many of them are not padding.
     depth: usize,
+    filled: usize,
     values: &'a [f32],
     keys: &'a [f32],
     queries: &'a [f32],
@@ -46,15 +50,19 @@ struct Inputs<'a> {
 /// so that the loops over a head unroll.
 macro_rules! specialized {
     ($inputs:ident, |$simd:ident| $body:expr) => {
-        match $inputs.depth {
-            8 => specialized!($inputs, 8, $simd, $body),
-            16 => specialized!($inputs, 16, $simd, $body),
-            32 => specialized!($inputs, 32, $simd, $body),
-            depth => specialized!($inputs, depth, $simd, $body),
+        match vectorized!($inputs.isa, |simd| $crate::ops::cpu::simd::fills(simd, $inputs.depth))
+            .then_some($inputs.depth)
+        {
+            Some(8) => specialized!($inputs, 8, $simd, $body),
+            Some(16) => specialized!($inputs, 16, $simd, $body),
+            Some(32) => specialized!($inputs, 32, $simd, $body),
+            _ => vectorized!($inputs.isa, |$simd| $body),
         }
     };
-    ($inputs:ident, $depth:expr, $simd:ident, $body:expr) => {
+    ($inputs:ident, $depth:literal, $simd:ident, $body:expr) => {
         vectorized!($inputs.isa, |$simd| {
+            // It lets the compiler drop the copies that no instruction set runs.
+            assert!($crate::ops::cpu::simd::fills($simd, $depth));
             let $inputs = Inputs { depth: $depth, ..$inputs };
             $body
         })
@@ -63,7 +71,7 @@ macro_rules! specialized {
 use specialized;
 
 impl<'a> Inputs<'a> {
-    fn new(isa: Isa, attend: &'a Attend) -> Self {
+    fn new(isa: Isa, attend: &'a Attend, filled: usize) -> Self {
         let (kind, tensors) = attend.score.parts();
         let [keys, queries, vectors] = tensors.map(|tensor| tensor.map_or(&[][..], Tensor::host));
         let (edges, depth) = (attend.edges.as_ref(), attend.values.cols / attend.heads);
@@ -73,6 +81,7 @@ impl<'a> Inputs<'a> {
             kind,
             heads: attend.heads,
             depth,
+            filled,
             values: attend.values.host(),
             keys,
             queries,
@@ -139,7 +148,7 @@ impl<'a> Inputs<'a> {
     fn slopes(&self) -> [f32; 2] {
         match self.kind {
             Kind::Additive => [1.0, LEAK],
-            Kind::Dot => [(self.depth as f32).sqrt().recip(); 2],
+            Kind::Dot => [(self.filled as f32).sqrt().recip(); 2],
             _ => [1.0; 2],
         }
     }
@@ -174,9 +183,10 @@ impl<'a> Inputs<'a> {
     }
 }
 
-pub fn attend(isa: Isa, tape: &mut Tape, mut attend: Attend) -> Attended {
+/// Each head has `filled` columns, and then zeros.
+fn fused(isa: Isa, tape: &mut Tape, mut attend: Attend, filled: usize) -> Attended {
     let base = attend.base.take();
-    let (base_var, inputs) = (Var::of(base.as_ref()), Inputs::new(isa, &attend));
+    let (base_var, inputs) = (Var::of(base.as_ref()), Inputs::new(isa, &attend, filled));
     let (kind, width) = (inputs.kind, inputs.width());
     let mut output = base.unwrap_or_else(|| host::zeros(inputs.block.destinations(), width));
     let [keys, queries, vectors] = attend.score.parts().1.map(Var::of);
@@ -187,7 +197,7 @@ pub fn attend(isa: Isa, tape: &mut Tape, mut attend: Attend) -> Attended {
 
     let shown = kind.has_softmax().then(|| attention.clone());
     let output = tape.record(output, &vars, move |gradient, gradients| {
-        let (inputs, g) = (Inputs::new(isa, &attend), gradient.host());
+        let (inputs, g) = (Inputs::new(isa, &attend, filled), gradient.host());
         let centers = keeps.then(|| by_query::centers(inputs, { sums }.host(), g));
         let upstream = by_source::Upstream {
             attention: attention.host(),
