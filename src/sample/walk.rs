@@ -37,13 +37,14 @@ pub struct Limits {
     pub hops: usize,
     /// Edges a hop, for each unit of a query's [`Start::breadth`].
     pub budget: usize,
-}
+/// Whether a hub may have more than one.
+pub widens: bool, }
 
 impl Start {
     /// A hub's answers are spread wide, so its frontier gets this many budgets. They share it, so an
     /// answer costs about the same at any anchor.
-    pub fn breadth(&self, view: &View) -> u32 {
-        let known = view.until(self.horizon).degree_in(self.anchor, self.relations[0]);
+    pub fn breadth(&self, view: &View, limits: Limits) -> u32 {
+let known = if limits.widens { view.degree_in(self.anchor, self.relations[0]) } else { 0 };
         (known / ANSWERS_PER_BUDGET).clamp(1, MOST_BUDGETS)
     }
 }
@@ -124,7 +125,7 @@ impl Walk {
         thread_local!(static SLOTS: RefCell<Slots> = const { RefCell::new(Slots(Vec::new())) });
         SLOTS.with_borrow_mut(|slots| {
             slots.0.resize(view.graph.nodes(), 0);
-            let (mut walk, budget) = (Self::default(), limits.budget * start.breadth(view) as usize);
+            let (mut walk, budget) = (Self::default(), limits.budget * start.breadth(view, limits) as usize);
             walk.state(start.anchor, slots);
             let mut arrivals = vec![Arrival { chance: 1.0, count: 1 }];
             for hop in 0..limits.hops {

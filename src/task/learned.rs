@@ -82,7 +82,7 @@ impl Outline {
         }
         // One setting at a time, since the defaults of the others may follow from it.
         for (key, old) in &self.settings {
-            if config.gives(key) || config.settings().get(key).is_none_or(|own| own == old) {
+            if config.gives(key) || config.settings().get(key) == Some(old) {
                 continue;
             }
             let shaped = config.with(&[format!("{key}={old}")]).and_then(|mut shaped| {

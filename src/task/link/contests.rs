@@ -52,7 +52,7 @@ impl Contests {
                 key: key.named("walks").with(at),
                 ..start(problem, query, problem.snapshots(&[edge])[0].horizon)
             };
-            let breadth = start.breadth(&whole);
+            let breadth = start.breadth(&whole, limits(problem));
             credit += 1.0 / breadth as f32;
             let is_last_chance = starts.is_empty() && at as usize + 1 == asked.len();
             if credit < 1.0 && !is_last_chance {
@@ -61,7 +61,7 @@ impl Contests {
             credit -= 1.0;
             examples.push(edge);
             if let Some(segment) =
-                whole.segment(query.anchor, start.relations[0]).filter(|_| problem.hides_examples())
+                whole.segment(query.anchor, start.relations[0])
             {
                 let known = whole.past(segment);
                 for pick in 1..breadth {

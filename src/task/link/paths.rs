@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::queries::{Questions, Replies};
 use super::{Head, Link, Query, candidates};
+use crate::config::{Config, SplitBy};
 use crate::error::Result;
 use crate::graph::Lists;
 use crate::nn::{End, Pass, Paths};
@@ -27,7 +28,10 @@ pub(super) fn view<'a>(problem: &'a Problem, hidden: &[u32], horizon: u32) -> Vi
 }
 
 pub(super) fn limits(problem: &Problem) -> Limits {
-    Limits { hops: problem.config.model.path_hops, budget: problem.config.model.path_budget }
+    let Config { model, task, .. } = &problem.config;
+// Timed answers each have a moment of their own, so they can't share a wide frontier.
+let widens = task.split_by.is_none_or(|by| by == SplitBy::Random);
+Limits { hops: model.path_hops, budget: model.path_budget, widens }
 }
 
 /// As in evaluation, where a query's frontier is the same every time.
@@ -104,7 +108,7 @@ impl Head<'_> {
                 let mut room = at_a_time as i64;
                 let fits = |start: &Start| {
                     let before = room;
-                    room -= i64::from(start.breadth(view));
+                    room -= i64::from(start.breadth(view, limits));
                     before > 0
                 };
                 let starts: Vec<_> = same.iter().map(start).take_while(fits).collect();
