@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::output::{Table, print, printable};
 use crate::error::Result;
 use crate::run::{Run, Summary};
-use crate::task::{Evaluation, Metrics, Slice};
+use crate::task::{Evaluation, Metrics, Slice, is_better};
 
 /// A longer breakdown is cut to its largest rows. `--json` has them all.
 const MOST_ROWS: usize = 25;
@@ -90,5 +90,17 @@ pub fn print_summary(run: &Run, summary: &Summary) -> Result<()> {
     }
     let mut rows = vec![("model, valid".into(), &summary.valid), ("model, test".into(), &summary.test)];
     rows.extend(summary.folds.as_ref().map(|folds| ("  standard deviation".into(), &folds.test_std)));
-    print(format!("\n{}", comparison(&rows, &summary.baselines)))
+    print(format!("\n{}", comparison(&rows, &summary.baselines)))?;
+    let (metric, own) =
+        (&summary.metric, if summary.test.is_empty() { &summary.valid } else { &summary.test });
+    for (name, theirs) in &summary.baselines {
+        if theirs
+            .get(metric)
+            .zip(own.get(metric))
+            .is_some_and(|(&theirs, &own)| is_better(metric, theirs, own))
+        {
+            tracing::info!("the {} baseline beats the model on `{metric}`", name.replace('_', " "));
+        }
+    }
+    Ok(())
 }

@@ -93,8 +93,10 @@ impl Config {
         let batch = if self.gives("train.batch_size") { self.train.batch_size } else { train.batch_size };
         let is_apart = model.path_weight.or(self.model.path_weight).is_some();
         let queries = match batch {
-            Count::Some(size) => size as usize, Count::All => shape.examples, };
-let queries = if is_apart { queries.min(self.train.path_batch as usize) } else { queries };
+            Count::Some(size) => size as usize,
+            Count::All => shape.examples,
+        };
+        let queries = if is_apart { queries.min(self.train.path_batch as usize) } else { queries };
         // The sparser the graph, the further apart a link's ends lie, and the fewer edges on the way.
         let (hops, width, budget) =
             if density < 3 { (5, 32, 400) } else { (3, 16, shape.nodes.clamp(300, 5000)) };

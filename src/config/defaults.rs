@@ -166,7 +166,7 @@ impl Config {
 
     /// The sparse optimizer trains a slightly different model, so a config that names its own has to ask.
     fn choose_optimizer(&mut self, shape: &Shape) {
-let vectors = self.learned_vectors(shape);
+        let vectors = self.learned_vectors(shape);
         if vectors <= MANY_VECTORS || self.gives("train.sparse") || self.train.batch_size == Count::All {
             return;
         }
@@ -178,9 +178,15 @@ let vectors = self.learned_vectors(shape);
         }
     }
 
-    fn learned_vectors(&self, shape: &Shape) -> usize { match self.model.vectors { Vectors::All => shape.nodes, Vectors::Featureless => shape.featureless, Vectors::None => 0 } }
+    fn learned_vectors(&self, shape: &Shape) -> usize {
+        match self.model.vectors {
+            Vectors::All => shape.nodes,
+            Vectors::Featureless => shape.featureless,
+            Vectors::None => 0,
+        }
+    }
 
-fn names_model(&self) -> bool {
+    fn names_model(&self) -> bool {
         self.gives("model.layer") || self.gives("task.decoder")
     }
 
@@ -212,8 +218,12 @@ fn names_model(&self) -> bool {
             "without both paths and a decoder",
         )?;
         self.retire("train.path_batch", self.model.path_weight.is_none(), "without `model.path_weight`")?;
-        self.refuse_unused("train.sparse", self.train.sparse && self.learned_vectors(shape) == 0, "without learned vectors")?;
-self.retire("task.penalty", !has_decoder, "without a decoder")?;
+        self.refuse_unused(
+            "train.sparse",
+            self.train.sparse && self.learned_vectors(shape) == 0,
+            "without learned vectors",
+        )?;
+        self.retire("task.penalty", !has_decoder, "without a decoder")?;
         self.refuse_unused(
             "task.reciprocal",
             self.task.reciprocal && matches!(self.task.decoder, Decoder::Dot | Decoder::None),

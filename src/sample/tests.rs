@@ -202,8 +202,9 @@ fn a_frontier_keeps_to_its_budget_and_to_the_visible_edges() {
         rivals: [4, 2],
         key: Key::new(0),
     };
-    let explore =
-        |start: Start| Frontier::new(&view, &[start], Limits { hops: 3, budget: 10, widens: true }).reaches.remove(0);
+    let explore = |start: Start| {
+        Frontier::new(&view, &[start], Limits { hops: 3, budget: 10, widens: true }).reaches.remove(0)
+    };
     let edges = |reach: &Reach| reach.hops.iter().map(|hop| hop.edges.items.len()).collect::<Vec<_>>();
     let whole = explore(start.clone());
     assert_eq!(edges(&whole), [2, 10, 10]);

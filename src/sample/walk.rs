@@ -37,14 +37,15 @@ pub struct Limits {
     pub hops: usize,
     /// Edges a hop, for each unit of a query's [`Start::breadth`].
     pub budget: usize,
-/// Whether a hub may have more than one.
-pub widens: bool, }
+    /// Whether a hub may have more than one.
+    pub widens: bool,
+}
 
 impl Start {
     /// A hub's answers are spread wide, so its frontier gets this many budgets. They share it, so an
     /// answer costs about the same at any anchor.
     pub fn breadth(&self, view: &View, limits: Limits) -> u32 {
-let known = if limits.widens { view.degree_in(self.anchor, self.relations[0]) } else { 0 };
+        let known = if limits.widens { view.degree_in(self.anchor, self.relations[0]) } else { 0 };
         (known / ANSWERS_PER_BUDGET).clamp(1, MOST_BUDGETS)
     }
 }

@@ -102,8 +102,8 @@ impl Memory {
         } else if self.weights > self.batch {
             ("model.hidden", "lower `model.hidden` or `model.layers`, or set `model.relations = \"shared\"`")
         } else if 8 * path_values(problem) > self.batch && model.path_weight.is_some() {
-("train.path_batch", "lower `train.path_batch`, `model.path_budget` or `model.path_width`")
-} else if 8 * path_values(problem) > self.batch {
+            ("train.path_batch", "lower `train.path_batch`, `model.path_budget` or `model.path_width`")
+        } else if 8 * path_values(problem) > self.batch {
             ("train.batch_size", "lower `train.batch_size`, `model.path_budget` or `model.path_width`")
         } else if task.kind == TaskKind::Link && 16 * scores(problem) > self.batch {
             ("train.batch_size", "lower `train.batch_size` or `task.negatives`")
@@ -263,11 +263,12 @@ fn path_values(problem: &Problem) -> u64 {
     };
     let crossed = model.path_budget.min(2 * problem.edges.count());
     let (batch, is_apart) = (batch_size(problem), model.path_weight.is_some());
-let queries = if is_apart { batch.min(problem.config.train.path_batch as usize) } else { batch };
-// With every candidate a rival, each gets a row of the readout.
-let takes_all = !is_apart && problem.config.task.negatives == Count::All;
-let rivals = if takes_all { problem.graph.adjacency.nodes() } else { 0 };
-product([queries, model.path_hops, crossed, rows, 16 + model.path_width]) + product([queries, rivals, rows, 64])
+    let queries = if is_apart { batch.min(problem.config.train.path_batch as usize) } else { batch };
+    // With every candidate a rival, each gets a row of the readout.
+    let takes_all = !is_apart && problem.config.task.negatives == Count::All;
+    let rivals = if takes_all { problem.graph.adjacency.nodes() } else { 0 };
+    product([queries, model.path_hops, crossed, rows, 16 + model.path_width])
+        + product([queries, rivals, rows, 64])
 }
 
 fn batch(problem: &Problem, blocks: &[Size]) -> u64 {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::config::{Objective, TaskKind};
+use crate::config::{Objective, SplitBy, TaskKind};
 use crate::data::{Relation, Split, giveaway};
 use crate::graph::{BitSet, Groups};
 use crate::task::Problem;
@@ -144,8 +144,15 @@ impl Facts {
                 doubts.push(format!("{repeated} {name} edges are in an earlier split too"));
             }
             if let Some(cold) = split.cold.filter(|&cold| 2 * cold > split.count) {
+                let is_forecast =
+                    problem.kind() == TaskKind::Link && problem.config.task.split_by == Some(SplitBy::Time);
+                let remedy = if is_forecast {
+                    "; `split_by = \"time_per_src\"` would test the sources that training knows"
+                } else {
+                    ""
+                };
                 doubts.push(format!(
-                    "{cold} of the {} {name} examples have a node with no training edge",
+                    "{cold} of the {} {name} examples have a node with no training edge{remedy}",
                     split.count
                 ));
             }

@@ -104,7 +104,11 @@ fn label(sheets: &mut Sheets, draft: &mut Draft) -> bool {
         };
         draft.note("task", format!("`{}` in `{}` looks like a label, with {what}", column.name, sheet.name));
         if kind == TaskKind::Edge {
-            draft.note("task", "to recommend new links instead, keep only `kind = \"link\"` here, and pick the good rows with `where`");
+            draft.note("task", "to recommend new links instead, keep only `kind = \"link\"` and `rank = \"dst\"` here, and pick the good rows with `where` in the edges' table");
+            draft.note(
+                "task",
+                "if the rows have times, `split_by = \"time_per_src\"` then holds out each source's latest",
+            );
         }
         return true;
     }

@@ -64,7 +64,7 @@ impl Head {
             fits_biases: class_weights != ClassWeights::None,
             usual_biases: start.biases,
         };
-        Ok(fit.solve())
+        Ok(fit.solve_despite_shift())
     }
 }
 
@@ -109,6 +109,17 @@ impl Fit {
         }
         let step = |at: usize| if at == 0 || self.fits_biases { -slope[at] / curve[at] } else { 0.0 };
         (loss, (0..=cols).map(step).collect())
+    }
+
+    /// Where the validation split has another mix of classes than training, a temperature alone can only
+    /// answer by flattening everything. It is then the one that goes with free biases.
+    fn solve_despite_shift(self) -> Calibration {
+        let plain = self.solve();
+        if self.fits_biases {
+            return plain;
+        }
+        let temperature = Self { fits_biases: true, ..self }.solve().temperature;
+        if 2.0 * temperature < plain.temperature { Calibration { temperature, ..plain } } else { plain }
     }
 
     fn solve(&self) -> Calibration {
@@ -163,6 +174,14 @@ mod tests {
             let shift = if is_choice { biases[1] - biases[0] } else { biases[0] };
             assert!((temperature - 3.0).abs() < 0.15 && (shift + 2.0).abs() < 0.1, "{temperature} {shift}");
         }
+    }
+
+    #[test]
+    fn another_mix_of_classes_does_not_flatten_the_probabilities() {
+        let fit = || Fit { fits_biases: false, ..overconfident(true) };
+        let Calibration { temperature, biases, .. } = fit().solve_despite_shift();
+        assert!(fit().solve().temperature > 10.0);
+        assert!((temperature - 3.0).abs() < 0.15 && biases == [0.0; 2], "{temperature}");
     }
 
     #[test]

@@ -60,9 +60,7 @@ impl Contests {
             }
             credit -= 1.0;
             examples.push(edge);
-            if let Some(segment) =
-                whole.segment(query.anchor, start.relations[0])
-            {
+            if let Some(segment) = whole.segment(query.anchor, start.relations[0]) {
                 let known = whole.past(segment);
                 for pick in 1..breadth {
                     let entry = known[start.key.named("answers").below(pick, known.len() as u32) as usize];

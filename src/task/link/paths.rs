@@ -29,9 +29,9 @@ pub(super) fn view<'a>(problem: &'a Problem, hidden: &[u32], horizon: u32) -> Vi
 
 pub(super) fn limits(problem: &Problem) -> Limits {
     let Config { model, task, .. } = &problem.config;
-// Timed answers each have a moment of their own, so they can't share a wide frontier.
-let widens = task.split_by.is_none_or(|by| by == SplitBy::Random);
-Limits { hops: model.path_hops, budget: model.path_budget, widens }
+    // Timed answers each have a moment of their own, so they can't share a wide frontier.
+    let widens = task.split_by.is_none_or(|by| by == SplitBy::Random);
+    Limits { hops: model.path_hops, budget: model.path_budget, widens }
 }
 
 /// As in evaluation, where a query's frontier is the same every time.
