@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::cells::{Missing, Numbers};
 use super::features::{by_value, warn_of_twins};
 use super::ids::NONE;
+use super::parser::LIST;
 use super::source::Column;
 use super::values::Values;
 use super::{Ids, LabelSchema, Labels, Matrix};
@@ -46,11 +47,8 @@ pub fn objective_of(names: &[&str], labelled: usize, numbers: &Numbers) -> Resul
         if 2 * values.len() > names.len() && (fractions || values.len() > FEW) {
             return Err(format!("its values are mostly numbers, but one is {:?}", names[word]));
         }
-        if let Some(list) = names.iter().find(|name| name.contains(['|', super::values::LIST])) {
-            return Err(format!(
-                "{:?} looks like a list of labels",
-                list.trim_end_matches(super::values::LIST)
-            ));
+        if let Some(list) = names.iter().find(|name| name.contains(['|', LIST])) {
+            return Err(format!("{:?} looks like a list of labels", list.trim_end_matches(LIST)));
         }
         return Ok(Objective::Classify);
     }

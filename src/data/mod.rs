@@ -19,6 +19,7 @@ mod layouts;
 mod matrix;
 mod nodes;
 pub mod npy;
+mod parser;
 mod plan;
 mod query;
 mod raw;

@@ -5,8 +5,8 @@ use crate::config::{Feature, FeatureKind, Format, Objective};
 use crate::data::Ids;
 use crate::data::cells::{self, Dates, Missing, quoted};
 use crate::data::labels::objective_of;
+use crate::data::parser::{LIST, items};
 use crate::data::table::plain;
-use crate::data::values::{LIST, items};
 
 /// Whole numbers that count up to no more than this are taken for codes.
 const MOST_CODES: usize = 32;

@@ -1,6 +1,7 @@
 //! From a user's files to a config that trains, for `gnn init`.
 
 mod columns;
+mod ends;
 mod files;
 mod render;
 mod sheet;

@@ -13,10 +13,10 @@ use crate::config::limits::CONFIG_BYTES;
 use crate::config::{
     Config, EdgeTable, Feature, FeatureKind, Files, Format, GraphTable, Layout, Names, NodeTable, TaskKind,
 };
+use crate::data::parser::Reading;
 use crate::data::plan::{Plan, field};
 use crate::data::source::{Field, Role, Source};
 use crate::data::table::{Table, Wanted, open_text, plain};
-use crate::data::values::Reading;
 use crate::data::{Schema, Split};
 use crate::error::{Error, IoContext, Result};
 

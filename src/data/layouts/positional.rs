@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use super::check_names;
 use crate::config::{Config, Decimal, Feature, FeatureKind, Format};
 use crate::data::cells::quoted;
+use crate::data::parser::{Parser, Reading};
 use crate::data::plan::label_reading;
 use crate::data::source::{Column, Role};
 use crate::data::table::{Header, Rows, Table};
-use crate::data::values::{Parser, Reading, Values};
+use crate::data::values::Values;
 use crate::data::{Encoder, Schema};
 use crate::error::{Error, Result, suggest};
 
