@@ -5,6 +5,7 @@
 mod card;
 mod cold;
 mod explain;
+mod explanation;
 mod export;
 mod field;
 mod outputs;
@@ -14,7 +15,7 @@ mod tables;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use explain::{Explanation, Influence, Node, Triple};
+pub use explanation::{Explanation, Influence, Node, Triple};
 pub use query::{Asked, Question};
 
 use crate::config::{Config, Names, Objective, Task, TaskKind};
