@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Global;
-use super::output::{print, print_json, printable};
+use super::output::{print, print_json};
 use crate::config::Device;
 use crate::error::{Error, Result};
 use crate::machine;
@@ -11,6 +11,7 @@ use crate::ops::cpu::{Cpu, vector_name};
 use crate::ops::cuda::{self, Cuda};
 use crate::ops::selftest::{self, Depth};
 use crate::ops::{Backend, device};
+use crate::text::printable;
 
 /// Shows what this machine offers and which device would be used, and tests the kernels
 #[derive(clap::Args)]

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::file::{Output, check_not_read, extension};
 use super::options::{Global, Serving};
 use super::output::print_json;
-use super::rows::{Cell, Format, Output, Rows, check_not_read, extension};
+use super::rows::{Cell, Format, Rows};
 use crate::error::Result;
 use crate::serve::Need;
 

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::file::{Output, extension};
 use super::options::{Global, Serving};
 use super::output::{Table, print, print_json};
 use super::picture;
-use super::rows::{Output, extension};
 use crate::error::{Error, Result};
 use crate::serve::{Asked, Explanation, Need, Triple};
 use crate::text::printable;
@@ -52,9 +52,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let found = trained
         .serve(ops, question.pairs(), |served| served.explain(&question, label.as_deref(), top.into()))?;
     if let Some(path) = &output {
-        let mut file = Output::open(Some(path))?;
-        file.put(picture::draw(&found, &headline(&found)).as_bytes())?;
-        file.finish()?;
+        Output::save(path, picture::draw(&found, &headline(&found)).as_bytes())?;
         tracing::info!("drew it in {}", path.display());
     }
     if global.json {

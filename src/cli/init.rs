@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::options::Global;
-use super::output::{print, print_json, printable};
+use super::output::{print, print_json};
 use crate::config::Config;
 use crate::data::guess::guess;
 use crate::error::{Error, IoContext, Result};
+use crate::text::printable;
 
 macro_rules! bundled {
     ($($path:literal),*) => {

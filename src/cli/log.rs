@@ -13,9 +13,9 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::Global;
-use super::output::printable;
 use crate::error::{Error, IoContext, Result};
 use crate::run::{LOG, Run};
+use crate::text::printable;
 
 /// Lines are printed above these bars.
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);

@@ -7,6 +7,7 @@ mod embed;
 mod eval;
 mod explain;
 mod export;
+mod file;
 mod init;
 mod log;
 mod options;

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::rows::Output;
+use super::file::Output;
 use crate::error::{Error, IoContext, Result};
-pub use crate::text::printable;
+use crate::text::printable;
 
 pub fn print(text: impl Display) -> Result<()> {
     writeln!(std::io::stdout().lock(), "{text}").writing(Path::new("standard output"))
@@ -34,9 +34,7 @@ pub fn write_csv(path: &Path, header: &[String], rows: &[Vec<String>]) -> Result
     let mut text = csv::Writer::from_writer(Vec::new());
     let mut rows = std::iter::once(header).chain(rows.iter().map(Vec::as_slice));
     rows.try_for_each(|row| text.write_record(row)).map_err(Error::failure)?;
-    let mut file = Output::open(Some(path))?;
-    file.put(&text.into_inner().map_err(Error::failure)?)?;
-    file.finish()
+    Output::save(path, &text.into_inner().map_err(Error::failure)?)
 }
 
 /// Aligned columns: the first to the left, and the others to the right.
@@ -47,9 +45,7 @@ impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
         self.0.push(cells.into_iter().map(|cell| printable(cell.as_ref())).collect());
     }
-}
 
-impl Table {
     /// The columns that do not fit in `limit` characters go on below, after the first one again.
     fn lay_out(&self, limit: usize) -> String {
         let width = |column: usize| {

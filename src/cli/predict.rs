@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::file::check_not_read;
 use super::options::{Global, Serving};
-use super::rows::{Cell, Format, Rows, check_not_read};
+use super::rows::{Cell, Format, Rows};
 use crate::config::{Objective, TaskKind};
 use crate::error::{Error, Result};
 use crate::nn::End;

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::file::{Output, extension};
 use super::options::{Global, Setup, find_run};
-use super::output::{print, print_json, printable};
-use super::rows::{Output, extension};
+use super::output::{print, print_json};
 use crate::error::{Error, Result};
 use crate::report::{self, Map, Subject};
 use crate::run::RUNS;
+use crate::text::printable;
 
 /// Write an offline HTML page of a run's results, or a comparison of several runs
 #[derive(clap::Args)]
@@ -48,9 +49,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         [subject] => single(subject, &setup)?,
         several => report::comparison(several),
     };
-    let mut file = Output::open(Some(&path))?;
-    file.put(page.as_bytes())?;
-    file.finish()?;
+    Output::save(&path, page.as_bytes())?;
     let path = path.to_string_lossy();
     if global.json { print_json(&serde_json::json!({ "report": path })) } else { print(printable(&path)) }
 }

@@ -2,10 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::output::{Table, print, printable};
+use super::output::{Table, print};
 use crate::error::Result;
 use crate::run::{Run, Summary};
 use crate::task::{Evaluation, Metrics, Slice, is_better};
+use crate::text::printable;
 
 /// A longer breakdown is cut to its largest rows. `--json` has them all.
 const MOST_ROWS: usize = 25;

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use super::log;
 use super::options::{Global, Setup};
-use super::output::{Table, print, print_json, printable};
+use super::output::{Table, print, print_json};
 use super::progress::Progress;
 use super::results::comparison;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::sweep::{Journal, Results, Search, Site};
+use crate::text::printable;
 
 /// trials.csv has the rest.
 const MOST_ROWS: usize = 20;

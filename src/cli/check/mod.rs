@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use facts::{Examples, Facts, SPLITS};
 
 use super::options::Global;
-use super::output::{Table, print, print_json, printable};
+use super::output::{Table, print, print_json};
 use crate::config::{Config, Device};
 use crate::error::Result;
 use crate::ops::device;
 use crate::task::{Model, Problem};
+use crate::text::printable;
 use crate::train::Memory;
 
 /// Longer lists of relations or classes are cut, unless --verbose is given.
