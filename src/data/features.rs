@@ -17,7 +17,7 @@ use crate::par;
 /// The words that a `text` feature keeps, unless `vocabulary` says otherwise.
 const WORDS: usize = 10_000;
 /// Edge features are dense, so a wide category would cost more than the whole graph.
-const WIDEST_EDGE: usize = 4096;
+pub const WIDEST_EDGE: usize = 4096;
 const MOST_EDGE_VALUES: usize = 1 << 32;
 /// Rows that are worth handing to another thread.
 const ROWS_TOGETHER: usize = 1024;

@@ -9,13 +9,13 @@ use super::html::{count, legend, text};
 use super::subject::Subject;
 use super::tsne;
 use crate::config::TaskKind;
-use crate::data::{self, Split};
+use crate::data::Split;
 use crate::error::{Error, Result};
 use crate::graph::Lists;
 use crate::nn::Pass;
 use crate::ops::Backend;
 use crate::random::Key;
-use crate::run::{self, Run};
+use crate::run::Run;
 use crate::sample::Request;
 use crate::task::{Head, Model, labelled};
 use crate::text::printable;
@@ -99,10 +99,7 @@ impl Map {
 }
 
 fn of_run(run: &Run, overrides: &[String], ops: Rc<dyn Backend>, key: Key) -> Result<Sample> {
-    let config = run.config(overrides)?;
-    let data = data::load(&config, None)?;
-    run.check_data(&data)?;
-    let problem = run::problem(config, data)?;
+    let problem = run.problem(overrides)?;
     let model = Model::trained(&problem, ops, run.load_best()?.1)?;
     match &model.head {
         Head::Link(_) => nodes(&model, key),

@@ -11,7 +11,7 @@ use super::{Run, files};
 use crate::error::{Error, IoContext, Result};
 use crate::task::Metrics;
 
-const METRICS: &str = "metrics.csv";
+pub const METRICS: &str = "metrics.csv";
 
 /// The end of an epoch, or of training.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::sealed::{Draft, MANIFEST, Sealed};
 use super::{Run, files};
 use crate::config::{Config, FeatureKind, Objective};
-use crate::data::{Dataset, Encoder, Encoding};
+use crate::data::{self, Dataset, Encoder, Encoding, WIDEST_EDGE};
 use crate::error::{Error, Result};
 use crate::nn::Arrays;
 use crate::task::labelled::Calibration;
@@ -21,11 +21,8 @@ const WEIGHTS: &str = "model.safetensors";
 const TRAINED: &str = "trained.u64";
 const VALIDATED: &str = "validated.u64";
 const RECORD: &str = "record";
-const CALIBRATION: &str = "calibration.json";
+pub const CALIBRATION: &str = "calibration.json";
 pub(super) const ORIGIN: &str = "origin";
-
-/// No reader makes wider edge features.
-const WIDEST_EDGE: usize = 4096;
 
 #[derive(Deserialize, Serialize)]
 struct Calibrated {
@@ -53,6 +50,14 @@ pub fn name_of(folder: &Path) -> String {
 }
 
 impl Run {
+    /// The problem that it was trained on. `overrides` may say where its tables are now.
+    pub fn problem(&self, overrides: &[String]) -> Result<Problem> {
+        let config = self.config(overrides)?;
+        let data = data::load(&config, None)?;
+        self.check_data(&data)?;
+        problem(config, data)
+    }
+
     /// Writes down what the weights stand for and what they are trained on, before the first checkpoint.
     pub fn record(&self, model: &Model) -> Result<()> {
         let folder = self.folder.join(RECORD);

@@ -14,17 +14,17 @@ use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Best, Checkpoint, State};
 use files::LOCK;
-pub use history::{History, Row};
+pub use history::{History, METRICS, Row};
 pub use identity::{Identity, RESUMABLE};
-pub use learned::{name_of, problem};
-pub use summary::{Folds, Summary};
+pub use learned::{CALIBRATION, name_of, problem};
+pub use summary::{Folds, SUMMARY, Summary};
 
 use crate::error::{Error, IoContext, Result};
 
 /// Where runs go by default.
 pub const RUNS: &str = "runs";
 pub const LOG: &str = "train.log";
-const CONFIG: &str = "config.toml";
+pub const CONFIG: &str = "config.toml";
 
 pub struct Run {
     pub folder: PathBuf,

@@ -7,7 +7,7 @@ use super::{Run, files};
 use crate::error::Result;
 use crate::task::{Evaluation, Metrics};
 
-const SUMMARY: &str = "summary.json";
+pub const SUMMARY: &str = "summary.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Summary {

@@ -14,14 +14,10 @@ use crate::error::{Error, IoContext, Result};
 use crate::nn::{Array, Arrays};
 use crate::ops::Backend;
 use crate::run::sealed::{Draft, Sealed};
-use crate::run::{Run, Summary, files, name_of};
+use crate::run::{CALIBRATION, CONFIG, METRICS, Run, SUMMARY, Summary, files, name_of};
 use crate::task::Learned;
 use crate::task::labelled::Calibration;
 
-const CONFIG: &str = "config.toml";
-const CALIBRATION: &str = "calibration.json";
-const SUMMARY: &str = "summary.json";
-const METRICS: &str = "metrics.csv";
 const ENCODED: &str = "encoded.safetensors";
 const CARD: &str = "README.md";
 
@@ -56,8 +52,7 @@ impl Trained {
         self.learned.write(&mut draft)?;
         tables::write(&mut draft, &self.data, &self.learned.outline, self.has_other_data)?;
         self.calibration.iter().try_for_each(|own| draft.add(CALIBRATION, &files::to_json(own)))?;
-        let [summary, metrics] = [SUMMARY, METRICS].map(|name| self.folder.join(name));
-        let summary: Option<Summary> = summary.exists().then(|| files::read_json(&summary)).transpose()?;
+        let (summary, metrics) = (Summary::read(&self.folder)?, self.folder.join(METRICS));
         summary.iter().try_for_each(|summary| draft.add(SUMMARY, &files::to_json(summary)))?;
         if metrics.exists() {
             draft.add(METRICS, &files::read(&metrics)?)?;

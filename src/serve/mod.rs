@@ -23,7 +23,7 @@ use crate::data::{self, Dataset, Features, Marks, Schema};
 use crate::error::{Error, Kind, Result};
 use crate::graph::BitSet;
 use crate::ops::Backend;
-use crate::run::{self, Run};
+use crate::run::Run;
 use crate::task::labelled::Calibration;
 use crate::task::{Head, Learned, Model, Problem};
 
@@ -135,11 +135,7 @@ impl Trained {
             return;
         }
         let fit = || {
-            let run = Run::open(&self.folder)?;
-            let config = run.config(overrides)?;
-            let data = data::load(&config, None)?;
-            run.check_data(&data)?;
-            let problem = run::problem(config, data)?;
+            let problem = Run::open(&self.folder)?.problem(overrides)?;
             let model = Model::trained(&problem, ops.clone(), self.learned.weights.clone())?;
             let Head::Labelled(head) = &model.head else { unreachable!("the task has labels") };
             head.calibrate(&model)
