@@ -51,6 +51,13 @@ pub struct Relation {
     pub rejected: Vec<(u32, u32)>,
 }
 
+impl Relation {
+    /// Whether an edge is its own mirror image. Between two node types, each direction has its own weights.
+    pub fn is_symmetric(&self) -> bool {
+        self.undirected && self.from == self.to
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Graphs {
     pub ids: Ids,
@@ -77,6 +84,12 @@ pub enum Split {
     Test,
 }
 
+impl Split {
+    pub fn name(self) -> &'static str {
+        ["train", "valid", "test"][self as usize]
+    }
+}
+
 /// Class and column names are in [`Schema::labels`], and are shared by all labelled tables.
 #[derive(Clone, Debug)]
 pub enum Labels {
@@ -86,7 +99,7 @@ pub enum Labels {
     Values(Matrix),
 }
 
-/// A node type's encoded features. With neither part, its nodes get learned vectors.
+/// A node type's encoded features. With neither part, `model.vectors` counts it as featureless.
 #[derive(Clone, Debug, Default)]
 pub struct Features {
     pub dense: Option<Matrix>,

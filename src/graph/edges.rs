@@ -182,10 +182,3 @@ fn distinct_rows(relation: &Relation, nodes: usize) -> Vec<u32> {
     drop(pairs);
     par::select(rows, |row| !repeats.contains(row))
 }
-
-impl Relation {
-    /// Whether an edge is its own mirror image. Between two node types, each direction has its own weights.
-    pub fn is_symmetric(&self) -> bool {
-        self.undirected && self.from == self.to
-    }
-}

@@ -15,5 +15,3 @@ pub use edges::{Edges, Groups};
 pub use lists::{Lists, span};
 pub use messages::Messages;
 pub use split::{hold_out_later, split_at_random, split_by_time};
-
-pub use crate::par::{accumulate, carve};

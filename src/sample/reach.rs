@@ -92,6 +92,6 @@ impl Step {
 /// How many states before each are needed, and how many in all.
 fn places(needed: &[bool]) -> Vec<u32> {
     let mut places: Vec<_> = [0].into_iter().chain(needed.iter().map(|&is| u32::from(is))).collect();
-    crate::graph::accumulate(&mut places);
+    crate::par::accumulate(&mut places);
     places
 }

@@ -165,9 +165,3 @@ impl<'a> Model<'a> {
         Ok(batch)
     }
 }
-
-impl Split {
-    pub fn name(self) -> &'static str {
-        ["train", "valid", "test"][self as usize]
-    }
-}

@@ -16,6 +16,7 @@ mod fixtures;
 mod fuzz;
 mod harness;
 mod help;
+mod imports;
 mod init;
 mod kills;
 mod labels;

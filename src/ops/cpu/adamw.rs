@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::simd::{Isa, prefetch_row, row_mut, vectorized};
 use super::work::{GRAIN, Share};
-use crate::graph::carve;
 use crate::ops::{AdamW, Tensor, Update, host};
+use crate::par::carve;
 
 pub fn adamw(isa: Isa, mut updates: Vec<Update>, settings: AdamW) {
     static ZEROS: [f32; GRAIN] = [0.0; GRAIN];

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::simd::{Isa, axpy, prefetch_row, row, row_mut, vectorized};
 use super::work::{add, contribute, for_owners, for_rows, sample_of, slot};
 use crate::config::Pool;
-use crate::graph::carve;
 use crate::ops::{Gradients, Rows, Tape, Tensor, Var, host};
+use crate::par::carve;
 
 /// Calls `add(i, the gradient's row rows[i])` for every `i`, in order for any one row.
 pub fn scatter(

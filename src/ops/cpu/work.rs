@@ -8,8 +8,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::simd::{Isa, vectorized};
-use crate::graph::{carve, span};
+use crate::graph::span;
 use crate::ops::{Gradients, Tensor, Var, host};
+use crate::par::carve;
 
 /// Values per task in a light loop: enough to be worth handing to another thread.
 pub const GRAIN: usize = 16 * 1024;

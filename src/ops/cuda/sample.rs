@@ -11,8 +11,9 @@ use super::launch::{Record, args, argument};
 use super::lists::{Order, RowLists};
 use super::memory::Buffer;
 use crate::error::Result;
-use crate::graph::{Adjacency, accumulate};
+use crate::graph::Adjacency;
 use crate::ops::{Batch, Block, Handle, Rows};
+use crate::par::accumulate;
 use crate::sample::{Negatives, Request};
 
 /// What a [`Resident`](crate::ops::Resident) holds.

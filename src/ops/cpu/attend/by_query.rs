@@ -3,11 +3,12 @@
 use rayon::prelude::*;
 
 use super::{AHEAD, Inputs, Kind, slope, specialized};
-use crate::graph::{carve, span};
+use crate::graph::span;
 use crate::ops::cpu::heads::{dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, prefetch_row, row, row_mut, vectorized};
 use crate::ops::cpu::work::{Share, for_owners, sample_of};
 use crate::ops::{Tensor, host};
+use crate::par::carve;
 
 /// `[queries, heads]`: what the softmax subtracts from each weight's gradient. It is Σ α (g · v) over
 /// a segment, and so g · the segment's sum. A lone edge has all the weight, and needs none.

@@ -5,11 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{AHEAD, Inputs, Kind, slope, specialized};
-use crate::graph::carve;
 use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, axpy, prefetch, prefetch_row, row, row_mut, vectorized};
 use crate::ops::cpu::work::{Partials, Piece, Share, add, contribute, pieces, rows_of};
 use crate::ops::{Gradients, Tensor, Var, host};
+use crate::par::carve;
 use crate::sample::Outgoing;
 
 /// Edges at a time, so that their destinations' gradients are still cached when they are read again.

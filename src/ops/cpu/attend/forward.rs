@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use super::softmax::softmax;
 use super::{AHEAD, Inputs, Kind, leaky, specialized};
-use crate::graph::carve;
 use crate::ops::cpu::heads::{Terms, dots, for_heads, load, store, weighted_sum};
 use crate::ops::cpu::simd::{Isa, Lanes, prefetch, prefetch_row, row, row_mut, vectorized};
 use crate::ops::cpu::work::{GRAIN, Share, add, cut, pieces, rows_of};
 use crate::ops::{LEAK, Tensor, host};
+use crate::par::carve;
 
 /// The values of the source rows that are weighed at a time, and still cached when they are summed.
 const CACHED: usize = 6 * 1024;

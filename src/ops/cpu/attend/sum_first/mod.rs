@@ -15,13 +15,14 @@ use segment::Segment;
 use super::forward::fixed_weights;
 use super::softmax::softmax;
 use super::{Inputs, Kind, leaky};
-use crate::graph::{accumulate, carve, span};
+use crate::graph::span;
 use crate::ops::buffer::Buffer;
 use crate::ops::cpu::gemm::{Output, Packed, RowSet, Start, View, product};
 use crate::ops::cpu::heads::{for_heads, load, store};
 use crate::ops::cpu::simd::{Isa, dot, row, row_mut, vectorized};
 use crate::ops::cpu::work::{Piece, Share, add, for_rows, pieces, rows_of};
 use crate::ops::{Attend, Tape, Tensor, Var, host};
+use crate::par::{accumulate, carve};
 
 /// Segments whose sums are in the cache together.
 const TILE: usize = 60;
