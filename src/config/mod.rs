@@ -19,7 +19,6 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 pub use settings::*;
 use source::Source;
-pub use stored::Difference;
 pub use sweep::{Axis, SCORING, Sweep};
 pub use tables::*;
 pub use values::{Count, Device, Interval, Names};

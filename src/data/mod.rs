@@ -31,7 +31,6 @@ mod values;
 
 pub use cached::Cached;
 pub use dataset::*;
-pub use edges::near_id;
 pub use features::WIDEST_EDGE;
 pub use ids::Ids;
 pub use matrix::Matrix;

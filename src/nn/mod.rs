@@ -1,4 +1,4 @@
-//! Inputs, layers and decoders, written once against [`Backend`](crate::ops::Backend).
+//! Inputs, layers, decoders and path models, written once against [`Backend`](crate::ops::Backend).
 
 mod decoder;
 mod encoder;
@@ -19,4 +19,4 @@ pub use narrow::Narrow;
 pub use optimizer::Optimizer;
 pub use pass::{Gradient, Pass};
 pub use paths::Paths;
-pub use weights::{Array, Arrays, Axis, Weight, Weights};
+pub use weights::{Array, Arrays, Axis, Weights};

@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 
 pub use checkpoint::{Best, Checkpoint, State};
 use files::LOCK;
-pub use history::{History, METRICS, Row};
-pub use identity::{Identity, RESUMABLE};
+pub use history::{METRICS, Row};
+pub use identity::RESUMABLE;
 pub use learned::{CALIBRATION, name_of, problem};
 pub use summary::{Folds, SUMMARY, Summary};
 

@@ -1,4 +1,4 @@
-//! Batches: neighbours, negatives and hidden targets.
+//! Batches: neighbours, negatives and hidden targets, and the frontiers that path models walk.
 //!
 //! A batch has a *level* of nodes per layer boundary, each in ascending order and each holding the one
 //! above it, and a [`Block`] between every two. A node's row in a level is its position there.

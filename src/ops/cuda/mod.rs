@@ -22,7 +22,7 @@ mod survey;
 
 use std::sync::Arc;
 
-pub use survey::{CardInfo, Version, cards, driver};
+pub use survey::{cards, driver};
 
 use super::*;
 use crate::config::{Activation, Pool};
