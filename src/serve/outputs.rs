@@ -65,10 +65,18 @@ impl Served<'_> {
         let pairs = match question {
             Question::Examples(examples) => return Ok(examples.clone()),
             Question::Around(asked) => {
-                let asked: HashSet<_> = self.queries(asked).map(|q| (q.relation, q.end, q.anchor)).collect();
+                // Every node in every relation would be far more queries than there are rows.
+                let (whole, some): (Vec<_>, Vec<_>) =
+                    asked.iter().cloned().partition(|(relation, end, nodes)| {
+                        let anchors = if *end == End::Dst { End::Src } else { End::Dst };
+                        nodes.len() == candidates(problem, *relation, anchors).len()
+                    });
+                let whole: HashSet<_> = whole.into_iter().map(|(relation, end, _)| (relation, end)).collect();
+                let some: HashSet<_> = self.queries(&some).map(|q| (q.relation, q.end, q.anchor)).collect();
                 let is_asked = |link: Link| {
-                    asked.contains(&(link.relation, End::Dst, link.src))
-                        || asked.contains(&(link.relation, End::Src, link.dst))
+                    [(End::Dst, link.src), (End::Src, link.dst)].into_iter().any(|(end, anchor)| {
+                        whole.contains(&(link.relation, end)) || some.contains(&(link.relation, end, anchor))
+                    })
                 };
                 return Ok(rows().filter(|&edge| either_way(link(edge)).any(is_asked)).collect());
             }
