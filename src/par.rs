@@ -1,12 +1,15 @@
 //! Passes over long arrays, on all threads.
 //!
-//! Invariant: each keeps the order of its input, so no result depends on how the work was cut.
+//! Invariant: no result depends on the number of threads.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytemuck::{Pod, zeroed_vec};
+use rand::seq::SliceRandom;
 use rayon::prelude::*;
+
+use crate::random::Key;
 
 /// Items that are worth handing to another thread.
 pub const GRAIN: usize = 1 << 14;
@@ -182,10 +185,40 @@ pub fn sort_lists<T: Ord + Send>(offsets: &[u32], values: &mut [T]) {
     });
 }
 
+/// `values` in random order. Many are dealt at random into lists that fit in the cache, and each is shuffled there.
+pub fn shuffled(values: &[u32], rng: &mut impl rand::Rng) -> Vec<u32> {
+    if values.len() <= 64 * GRAIN {
+        let mut values = values.to_vec();
+        values.shuffle(rng);
+        return values;
+    }
+    let (lists, key) = (values.len() / (8 * GRAIN), Key::new(rng.next_u64()));
+    let (offsets, mut dealt) =
+        group(lists, values.len(), |own| own.map(|at| (key.below(at as u32, lists as u32), values[at])));
+    let lists = carve(&mut dealt, offsets.windows(2).map(|span| (span[1] - span[0]) as usize));
+    let shuffle =
+        |(at, list): (usize, &mut [u32])| list.shuffle(&mut key.named("within").with(at as u64).rng());
+    lists.into_par_iter().enumerate().for_each(shuffle);
+    dealt
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Key;
+
+    #[test]
+    fn a_long_shuffle_keeps_every_value_and_forgets_the_order_on_any_number_of_threads() {
+        let values: Vec<_> = (0..1_100_000).collect();
+        let [mut one, many] = [1, 3].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| shuffled(&values, &mut Key::new(0).rng()))
+        });
+        assert!(one == many);
+        let mean = one[..10_000].iter().map(|&value| f64::from(value)).sum::<f64>() / 1e4;
+        assert!((mean - 550_000.0).abs() < 15_000.0, "{mean}");
+        one.sort_unstable();
+        assert!(one == values);
+    }
 
     #[test]
     fn grouping_and_sorting_agree_with_plain_sorts_on_any_number_of_threads() {

@@ -4,6 +4,8 @@
 //!
 //! Invariant: two examples that share a hash can only keep one out of the test split, never let one in.
 
+use std::hint::black_box;
+
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -20,6 +22,8 @@ const RELATION: u64 = 0x3ff << 14;
 const FORWARD: u64 = 1 << 13;
 const BACKWARD: u64 = 1 << 12;
 const TIME: u64 = 0xfff;
+/// Examples whose nodes stay in the cache together.
+const TOGETHER: usize = 512;
 
 /// The prints of examples, with those of the runs that a run started from.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +52,11 @@ impl<'a> Printer<'a> {
         let mut ids = Vec::new();
         for (name, table) in tables {
             let seed = xxh3_64(name.as_bytes());
-            ids.extend(table.iter().map(|id| xxh3_64_with_seed(id.as_bytes(), seed)));
+            ids.par_extend(
+                (0..table.len() as u32)
+                    .into_par_iter()
+                    .map(|at| xxh3_64_with_seed(table.name(at).as_bytes(), seed)),
+            );
         }
         let names = data.schema.relations.values();
         let relations = names.map(|relation| xxh3_64(relation.name.as_bytes()) & RELATION).collect();
@@ -64,6 +72,24 @@ impl<'a> Printer<'a> {
         };
         let pair = [src.min(dst), src.max(dst)].map(u64::to_le_bytes);
         xxh3_64(pair.as_flattened()) & PAIR | self.relations[relation] | ways
+    }
+
+    fn prints(&self, examples: &[u32]) -> Vec<u64> {
+        let touch = |examples: &[u32]| {
+            // Fetched in a loop with nothing else to do, so that the cache misses overlap.
+            let ends =
+                |&edge: &u32| [&self.edges.src, &self.edges.dst].map(|end| end[edge as usize] as usize);
+            let ends = examples.iter().filter(|_| self.on_edges).map(ends);
+            black_box(ends.fold(0, |all, [src, dst]| all ^ self.ids[src] ^ self.ids[dst]));
+        };
+        let mut prints = vec![0; examples.len()];
+        (prints.par_chunks_mut(TOGETHER), examples.par_chunks(TOGETHER)).into_par_iter().for_each(
+            |(prints, own)| {
+                touch(own);
+                prints.iter_mut().zip(own).for_each(|(print, &example)| *print = self.print(example));
+            },
+        );
+        prints
     }
 
     fn print(&self, example: u32) -> u64 {
@@ -90,7 +116,7 @@ impl Past {
     pub fn of(problem: &Problem) -> Self {
         let printer = Printer::new(problem.kind(), &problem.data, &problem.edges, &problem.targets);
         let with = |own: &[u32], earlier: fn(&Self) -> &[u64]| {
-            let mut prints: Vec<_> = own.par_iter().map(|&example| printer.print(example)).collect();
+            let mut prints = printer.prints(own);
             if let Some(origin) = &problem.origin {
                 prints.extend(earlier(&origin.past));
                 prints.par_sort_unstable();

@@ -9,6 +9,7 @@ use rand::seq::SliceRandom;
 use super::{Problem, Snapshot};
 use crate::config::Count;
 use crate::data::Split;
+use crate::par;
 use crate::random::Key;
 
 /// A batch hides its own edges, so it may be only this part of them, or the layers would see too little.
@@ -69,8 +70,7 @@ impl Schedule {
         }
         if self.epoch.replace(epoch) != Some(epoch) {
             let mut rng = self.key.with(epoch).rng();
-            self.shuffled = self.snapshots.iter().map(|snapshot| snapshot.examples.clone()).collect();
-            self.shuffled.iter_mut().for_each(|examples| examples.shuffle(&mut rng));
+            self.shuffled = self.snapshots.iter().map(|own| par::shuffled(&own.examples, &mut rng)).collect();
             self.order = (0..self.batches.len()).collect();
             self.order.shuffle(&mut rng);
         }
