@@ -90,6 +90,8 @@ impl Reader {
         if end.checked_sub(length) != Some(8 * blocks) {
             return Err(io::Error::other("it is cut short"));
         }
+        // A machine that shares the cache may be smaller than the one that wrote it.
+        crate::machine::require(length, || "it".into()).map_err(io::Error::other)?;
         let mut checksums = vec![0; blocks as usize];
         file.seek(SeekFrom::Start(length))?;
         file.read_exact(bytemuck::cast_slice_mut(&mut checksums))?;
