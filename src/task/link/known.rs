@@ -8,10 +8,10 @@ use crate::task::Problem;
 
 pub struct Known {
     /// For each anchor, the [`Query::kind`] that each of its answers is to, in ascending order.
-    kinds: Lists,
+    kinds: Box<Lists>,
     answers: Vec<u32>,
     /// By relation. The two ends of such a one have the same answers, which are kept once.
-    is_symmetric: Vec<bool>,
+    is_symmetric: Box<[bool]>,
 }
 
 fn kind(query: Query, is_symmetric: &[bool]) -> u32 {
@@ -20,7 +20,7 @@ fn kind(query: Query, is_symmetric: &[bool]) -> u32 {
 
 impl Known {
     pub fn new(problem: &Problem, links: impl IntoIterator<Item = Link>) -> Self {
-        let is_symmetric: Vec<_> = problem.data.relations.iter().map(|own| own.is_symmetric()).collect();
+        let is_symmetric: Box<[_]> = problem.data.relations.iter().map(|own| own.is_symmetric()).collect();
         let nodes = problem.graph.adjacency.nodes();
         let links: Vec<_> =
             links.into_iter().map(|link| [link.relation as u32, link.src, link.dst]).collect();
@@ -37,7 +37,7 @@ impl Known {
             par::flatten(nodes, |own| own.flat_map(distinct).map(move |both| (both >> shift) as u32))
         };
         let offsets = par::offsets(par::map(nodes, |node| distinct(node).count()));
-        Self { kinds: Lists { offsets, items: half(32) }, answers: half(0), is_symmetric }
+        Self { kinds: Box::new(Lists { offsets, items: half(32) }), answers: half(0), is_symmetric }
     }
 
     /// In ascending order.
