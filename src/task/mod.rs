@@ -10,6 +10,7 @@ mod model;
 mod past;
 mod pieces;
 mod plan;
+mod pool;
 mod problem;
 mod schedule;
 

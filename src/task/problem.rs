@@ -1,7 +1,8 @@
 //! A config with its data: what is to be predicted, and what a model may see meanwhile.
 
-use super::examples::{Examples, Pool};
+use super::examples::Examples;
 use super::labelled::Truth;
+use super::pool::Pool;
 use super::{Learned, Outline, metrics};
 use crate::cache::{self, Entry};
 use crate::config::{Config, Root, Shape, TaskKind};
