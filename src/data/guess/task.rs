@@ -145,10 +145,12 @@ fn features(sheet: &Sheet, taken: &[String], key: &str, draft: &mut Draft) -> In
     let on_edges = key.starts_with("edges.");
     let split = columns::split(sheet).map(|column| &column.name);
     let (mut features, mut unused) = (IndexMap::new(), IndexMap::<String, Vec<String>>::new());
+    let mut called = std::collections::HashMap::<_, usize>::new();
+    sheet.columns.iter().for_each(|column| *called.entry(&column.name).or_default() += 1);
     for column in sheet.columns.iter().filter(|column| {
         !taken.contains(&column.name) && Some(&column.name) != split && !column.name.is_empty()
     }) {
-        let twice = sheet.columns.iter().filter(|other| other.name == column.name).count() > 1;
+        let twice = called[&column.name] > 1;
         match if twice { Err("two columns have this name".into()) } else { columns::feature(column) } {
             Ok(mut feature) => {
                 let named =

@@ -95,6 +95,6 @@ fn shop() -> Project {
 }
 
 /// Runs `gnn` with these cards, and with further settings of the emulator.
-fn on(project: &Project, cards: &str, settings: &[(&str, &str)], line: &str) -> Outcome {
+pub fn on(project: &Project, cards: &str, settings: &[(&str, &str)], line: &str) -> Outcome {
     Outcome::of(emulator::plug(&mut project.command(line), cards).envs(settings.iter().copied()))
 }

@@ -219,6 +219,19 @@ fn succeeds(project: &Project, line: &str) -> bool {
     outcome.status == Some(0)
 }
 
+/// On the emulated card, which fails at any access out of a buffer's bounds.
+#[cfg(target_os = "linux")]
+fn succeeds_on_a_card(project: &Project, line: &str) -> bool {
+    let _ = std::fs::remove_dir_all(project.path("out"));
+    let outcome = crate::cuda::on(project, "90", &[], &format!("{line} --threads 1 --device cuda"));
+    let is_orderly = matches!(outcome.status, Some(0 | 2)) || outcome.stderr.contains(gnn::train::DIVERGED);
+    assert!(is_orderly, "gnn {line}: {:?} {}", outcome.status, outcome.stderr);
+    outcome.status == Some(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+use succeeds as succeeds_on_a_card;
+
 #[test]
 fn exports() {
     let project = fixtures();
@@ -239,8 +252,9 @@ fn exports() {
             // Most damage is refused at once, which is quicker to see in this process.
             let opens =
                 |need| Trained::open(&project.path(&format!("{task}/model")), None, &[], need).is_ok();
+            let run = if dice.below(8) == 0 { succeeds_on_a_card } else { succeeds };
             (opens(Need::Predictions) || opens(Need::Everything) || dice.below(8) == 0)
-                && succeeds(&project, &dice.pick(&lines).replace("TASK", task))
+                && run(&project, &dice.pick(&lines).replace("TASK", task))
         })
     });
 }
