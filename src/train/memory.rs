@@ -267,7 +267,9 @@ fn path_values(problem: &Problem) -> u64 {
     // With every candidate a rival, each gets a row of the readout.
     let takes_all = !is_apart && problem.config.task.negatives == Count::All;
     let rivals = if takes_all { problem.graph.adjacency.nodes() } else { 0 };
-    product([queries, model.path_hops, crossed, rows, 16 + model.path_width])
+    // The first hop crosses just one node's edges, and only the paths to the rivals are kept.
+    let (hops, kept_part) = ((model.path_hops - 1).max(1), if takes_all { 1 } else { 3 });
+    product([queries, hops, crossed, rows, 16 + model.path_width]) / kept_part
         + product([queries, rivals, rows, 64])
 }
 

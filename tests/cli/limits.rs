@@ -30,7 +30,7 @@ fn a_config_that_cannot_fit_is_refused_with_the_setting_to_lower() {
     );
     for (settings, advice) in [
         ("task.negatives=65536", "`task.negatives`"),
-        ("model.paths=attend model.path_width=256 model.path_budget=9999", "`model.path_budget`"),
+        ("model.paths=attend model.path_width=512 model.path_budget=9999", "`model.path_budget`"),
         (
             "model.paths=attend model.path_width=1024 model.path_hops=32 model.path_budget=1",
             "`model.path_hops`",

@@ -223,7 +223,7 @@ fn succeeds(project: &Project, line: &str) -> bool {
 #[cfg(target_os = "linux")]
 fn succeeds_on_a_card(project: &Project, line: &str) -> bool {
     let _ = std::fs::remove_dir_all(project.path("out"));
-    let outcome = crate::cuda::on(project, "90", &[], &format!("{line} --threads 1 --device cuda"));
+    let outcome = crate::cuda::on(project, "70", &[], &format!("{line} --threads 1 --device cuda"));
     let is_orderly = matches!(outcome.status, Some(0 | 2)) || outcome.stderr.contains(gnn::train::DIVERGED);
     assert!(is_orderly, "gnn {line}: {:?} {}", outcome.status, outcome.stderr);
     outcome.status == Some(0)
