@@ -106,7 +106,8 @@ fn ratings_join_two_types_whose_ids_overlap() {
 
     [task]
     # `rating` in `ratings` looks like a label, with the values to predict
-    # to recommend new links instead, keep only `kind = "link"` here, and pick the good rows with `where`
+    # to recommend new links instead, keep only `kind = "link"` and `rank = "dst"` here, and pick the good rows with `where` in the edges' table
+    # if the rows have times, `split_by = "time_per_src"` then holds out each source's latest
     kind = "edge"
     label = "rating"
     objective = "regress"
