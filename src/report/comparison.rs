@@ -34,7 +34,7 @@ pub fn comparison(subjects: &[Subject]) -> String {
         (cards([results("Test results", subjects, leader, |summary| &summary.test)]))
         (cards([results("Validation results", subjects, leader, |summary| &summary.valid)]))
         (curves(&series, &subjects[0]))
-        @for part in 0..3 { (cards([breakdown(subjects, part)])) }
+        @for part in 0..4 { (cards([breakdown(subjects, part)])) }
         (cards([Some(costs(subjects))]))
     };
     page(&format!("{} runs compared", subjects.len()), body)
