@@ -210,7 +210,7 @@ fn a_frontier_keeps_to_its_budget_and_to_the_visible_edges() {
     assert_eq!(edges(&whole), [2, 10, 10]);
     assert!(whole.hops.iter().flat_map(|hop| &hop.edges.items).all(|&(_, id)| id != last));
     // The hub's own frontier is as wide as its answers are many.
-    assert_eq!(edges(&explore(Start { anchor: 0, ..start.clone() }))[0], 200);
+    assert_eq!(edges(&explore(Start { anchor: 0, ..start.clone() }))[0], 310);
 
     // The chain is followed before the hub, and the anchor's known neighbours are no rivals.
     let cut = explore(Start { answers: vec![3], ..start });

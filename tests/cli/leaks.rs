@@ -11,6 +11,7 @@ const MODELS: &[&str] = &[
     "model.layer=gat task.decoder=distmult task.loss=bce task.negatives=5 model.hidden=16",
     "model.layer=gcn task.decoder=dot task.loss=softmax task.negatives=5 model.hidden=16 model.root=loop train.fanout=[8,8]",
     "model.paths=attend model.path_budget=50 model.path_width=8 task.decoder=none task.negatives=8 train.epochs=2 train.batch_size=32",
+    "model.paths=typed model.path_weight=0.5 model.path_budget=100 model.path_width=8 task.decoder=dot model.layers=0 model.hidden=16 model.activation=none",
 ];
 
 /// The ways in which people list one graph.

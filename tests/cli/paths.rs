@@ -160,3 +160,17 @@ fn settings_that_nothing_would_read_are_refused() {
     hint: remove it
     "#);
 }
+
+/// Every node has answers enough for a wide frontier, so each query brings others of its answers along.
+#[test]
+fn answers_that_share_a_frontier_are_hidden_too() {
+    let project = Project::new();
+    let config = "edges.e = { file = 'e.csv', undirected = true }\ntask = { kind = 'link', decoder = 'none', negatives = 'all' }";
+    project.write("e.csv", edge_table(&Dice::new(7).pairs(200, 8000, 1))).write("job.toml", config);
+    let summary = project
+        .fit("run", "model.paths=typed model.path_budget=50 model.path_width=8 train.epochs=2 train.lr=0.02");
+    // About 135 of a node's candidates are not known answers.
+    let (loss, auc) =
+        (project.rows("run/metrics.csv")[1]["loss"].parse::<f64>().unwrap(), number(&summary, "/test/auc"));
+    assert!(loss > 135f64.ln() - 0.3 && (auc - 0.5).abs() < 0.06, "{loss} and {auc}");
+}

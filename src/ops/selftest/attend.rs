@@ -8,7 +8,7 @@ use crate::ops::ScoreKind as Kind;
 use crate::ops::{Attend, EdgeInput, Score};
 
 const EDGE_FEATURES: usize = 3;
-/// How the names of the cases for `attend_through` end.
+/// What the names of the cases for `attend_through` have in them.
 pub const THROUGH: &str = "through a map";
 
 #[derive(Clone, Copy, Debug)]

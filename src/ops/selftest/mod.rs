@@ -152,7 +152,7 @@ impl Case {
     fn judge(&self, backend: &dyn Backend) -> Result<Outcome> {
         let burn = Burn::default();
         let mut outcome = Outcome { name: self.name.clone(), error: 0.0, worst: String::new(), passed: true };
-        let is_chained = self.name.starts_with(step::NAME) || self.name.ends_with(attend::THROUGH);
+        let is_chained = self.name.starts_with(step::NAME) || self.name.contains(attend::THROUGH);
         let tf32 = is_chained && backend.name().starts_with("cuda");
         let tolerance = if tf32 { CHAINED_TF32_TOLERANCE } else { TOLERANCE };
         for &mode in &self.modes {

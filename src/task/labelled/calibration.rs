@@ -178,7 +178,11 @@ mod tests {
 
     #[test]
     fn another_mix_of_classes_does_not_flatten_the_probabilities() {
-        let fit = || Fit { fits_biases: false, ..overconfident(true) };
+        let fit = || {
+            let mut fit = Fit { fits_biases: false, ..overconfident(true) };
+            fit.logits.iter_mut().skip(1).step_by(2).for_each(|logit| *logit += 6.0);
+            fit
+        };
         let Calibration { temperature, biases, .. } = fit().solve_despite_shift();
         assert!(fit().solve().temperature > 10.0);
         assert!((temperature - 3.0).abs() < 0.15 && biases == [0.0; 2], "{temperature}");

@@ -196,3 +196,31 @@ fn paths_agree_with_the_cpu() {
         ],
     );
 }
+
+#[test]
+fn the_sparse_optimizer_agrees_with_the_cpu() {
+    agrees_with_the_cpu(V100, "link", &["model.layer='gat'", "train.fanout=[2,2]", "train.sparse=true"]);
+}
+
+#[test]
+fn paths_trained_apart_agree_with_the_cpu() {
+    let settings =
+        ["model.layer='gat'", "model.paths='typed'", "model.path_weight=0.5", "train.path_batch=8"];
+    agrees_with_the_cpu(V100, "link", &settings);
+}
+
+/// Only a batch of hundreds of nodes folds the last layer into the classifier.
+#[test]
+fn a_folded_classifier_agrees_with_the_cpu() {
+    for kind in ["node", "graph"] {
+        let project = crate::planted::planted_with(kind, "classify", 300);
+        let settings = crate::planted::set(
+            "model.layer=gat model.heads=1 train.batch_size=all train.max_steps=2 train.evaluate=false",
+        );
+        let train = |device| format!("train job.toml --device {device} --out {device}{settings}");
+        project.gnn(&train("cpu")).ok();
+        on(&project, V100, &[], &train("cuda")).ok();
+        let [cpu, cuda] = ["cpu", "cuda"].map(|run| project.json(&format!("{run}/summary.json")));
+        assert_close(&cuda["loss"], &cpu["loss"], tolerance(V100));
+    }
+}

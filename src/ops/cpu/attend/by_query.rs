@@ -95,11 +95,20 @@ impl Run<'_> {
         let (Inputs { kind, heads, depth, queries, .. }, width) = (inputs, inputs.width());
         let outgoing = &inputs.block.outgoing().items[..];
         if kind == Kind::Additive {
-            return for_heads!(heads, |first, N| for &at in self.edges {
-                let to = (outgoing[at].query - self.first_query) as usize * heads + first;
-                let (total, slopes) = (load::<N>(totals, to), load::<N>(self.slopes, at * heads + first));
-                store::<N>(totals, to, std::array::from_fn(|h| total[h] + slopes[h]));
-            });
+            for (position, &at) in self.edges.iter().enumerate() {
+                if let Some(&next) = self.edges.get(position + 2 * AHEAD) {
+                    prefetch_row(totals, outgoing[next].query - self.first_query, heads);
+                }
+                let (total, slopes) = (
+                    row_mut(totals, (outgoing[at].query - self.first_query) as usize, heads),
+                    row(self.slopes, at, heads),
+                );
+                for_heads!(heads, |first, N| {
+                    let (old, more) = (load::<N>(total, first), load::<N>(slopes, first));
+                    store::<N>(total, first, std::array::from_fn(|h| old[h] + more[h]));
+                });
+            }
+            return;
         }
         for (position, &at) in self.edges.iter().enumerate() {
             if let Some(&next) = self.edges.get(position + AHEAD) {

@@ -2,7 +2,7 @@
 //! summing every edge's leftover columns one at a time.
 
 use crate::ops::cpu::elementwise::mix;
-use crate::ops::cpu::heads::{load, store};
+
 use crate::ops::cpu::simd::Isa;
 use crate::ops::cpu::work::{contribute, for_rows};
 use crate::ops::{Attend, Attended, EdgeInput, Score, Tape, Tensor, host};
@@ -48,16 +48,20 @@ fn resized(x: &Tensor, heads: usize, depth: usize) -> Tensor {
     let (mut y, before) = (host::dirty(x.rows, heads * depth), x.cols / heads);
     let (input, kept) = (x.host(), before.min(depth));
     // A head is copied in whole vectors, and what overshoots is put right by the next head.
-    let whole = kept.next_multiple_of(LANES);
-
+    let last = kept / LANES * LANES;
+    let mask: [u32; LANES] = std::array::from_fn(|lane| if last + lane < kept { u32::MAX } else { 0 });
     for_rows(y.host_mut(), depth, |first, y| {
         for at in 0..y.len() / depth {
             let (from, to) = (&input[(first + at) * before..], &mut y[at * depth..]);
-            if from.len() >= whole && to.len() >= kept + LANES {
-                for col in (0..whole).step_by(LANES) {
-                    store::<LANES>(to, col, load(from, col));
+            if from.len().min(to.len()) >= last + LANES {
+                let (from, to) = (
+                    from[..last + LANES].as_chunks::<LANES>().0,
+                    to[..last + LANES].as_chunks_mut::<LANES>().0,
+                );
+                for (at, (to, from)) in to.iter_mut().zip(from).enumerate() {
+                    let mask = if at * LANES == last { mask } else { [u32::MAX; LANES] };
+                    *to = std::array::from_fn(|lane| f32::from_bits(from[lane].to_bits() & mask[lane]));
                 }
-                store(to, kept, [0.0; LANES]);
             } else {
                 to[..kept].copy_from_slice(&from[..kept]);
                 to[kept..depth].fill(0.0);
