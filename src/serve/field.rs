@@ -32,8 +32,8 @@ pub fn reach(model: &Model, seeds: &[u32], routes: &[Route]) -> Result<Vec<Reach
     model.encode(&mut pass, request, false)?;
 
     let key = |link: Link| {
-        let flips = problem.data.relations[link.relation].is_symmetric() && link.dst < link.src;
-        if flips { (link.relation, link.dst, link.src) } else { (link.relation, link.src, link.dst) }
+        let Link { relation, src, dst, .. } = link.canonical(problem);
+        (relation, src, dst)
     };
     let mut edges = IndexMap::<(usize, u32, u32), Reached>::new();
     // A level's nodes in ascending order, as the blocks have them, each with its flow.

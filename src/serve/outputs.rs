@@ -23,9 +23,8 @@ impl Served<'_> {
         self.cold.as_ref().map(|cold| nodes.iter().any(|&node| cold.contains(node)))
     }
 
-    pub(super) fn link(&self, (relation, src, dst): (usize, u32, u32)) -> Link {
-        let first = |end| candidates(self.model.problem, relation, end).start;
-        Link::new(relation, first(End::Src) + src, first(End::Dst) + dst)
+    pub(super) fn link(&self, pair: (usize, u32, u32)) -> Link {
+        Link::within_types(self.model.problem, pair)
     }
 
     fn queries(&self, asked: &[(usize, End, Range<u32>)]) -> impl Iterator<Item = Query> {

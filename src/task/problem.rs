@@ -210,17 +210,19 @@ impl Problem {
         edges.map(|&edge| self.ids[edge as usize]).filter(|&id| id != LOOP).collect()
     }
 
+    /// The horizon of all that one example may see.
+    pub(super) fn horizon(&self, example: u32) -> u32 {
+        let Some(times) = &self.examples.timeline else { return u32::MAX };
+        // A node comes with its edges, while an edge must not see those of its own moment.
+        self.graph.horizon(times.examples[example as usize], self.kind() == TaskKind::Node)
+    }
+
     /// Groups examples by time. Each group sees only what its earliest example may see.
     pub fn snapshots(&self, examples: &[u32]) -> Vec<Snapshot> {
-        let Some(times) = self.examples.timeline.as_ref().filter(|_| !examples.is_empty()) else {
+        if self.examples.timeline.is_none() || examples.is_empty() {
             return vec![Snapshot { horizon: u32::MAX, examples: examples.to_vec() }];
-        };
-        // A node comes with its edges, while an edge must not see those of its own moment.
-        let inclusive = self.kind() == TaskKind::Node;
-        let horizons: Vec<_> = examples
-            .iter()
-            .map(|&example| self.graph.horizon(times.examples[example as usize], inclusive))
-            .collect();
+        }
+        let horizons: Vec<_> = examples.iter().map(|&example| self.horizon(example)).collect();
         let (mut sorted, most) = (horizons.clone(), self.config.task.snapshots as usize);
         sorted.sort_unstable();
         let mut starts: Vec<_> = (0..most).map(|at| sorted[at * sorted.len() / most]).collect();

@@ -26,15 +26,23 @@ pub struct Schedule {
     order: Vec<usize>,
 }
 
+fn asked_size(problem: &Problem) -> usize {
+    match problem.config.train.batch_size {
+        Count::Some(size) => size as usize,
+        Count::All => problem.examples(Split::Train).len(),
+    }
+}
+
 impl Schedule {
+    /// The most examples in a batch.
+    pub fn batch_size(problem: &Problem) -> usize {
+        let parts = if problem.hides_examples() { HIDDEN_PARTS } else { 1 };
+        asked_size(problem).min(problem.examples(Split::Train).len().div_ceil(parts))
+    }
+
     pub fn new(problem: &Problem) -> Self {
-        let examples = problem.examples(Split::Train);
-        let mut size = match problem.config.train.batch_size {
-            Count::Some(size) => size as usize,
-            Count::All => examples.len(),
-        };
-        if problem.hides_examples() && size > examples.len().div_ceil(HIDDEN_PARTS) {
-            size = examples.len().div_ceil(HIDDEN_PARTS);
+        let (examples, size) = (problem.examples(Split::Train), Self::batch_size(problem).max(1));
+        if problem.hides_examples() && size < asked_size(problem) {
             tracing::info!(
                 "batches hold {size} edges, a quarter of them all, since a batch's own edges are hidden from it"
             );

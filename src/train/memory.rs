@@ -11,7 +11,7 @@ use crate::machine::{self, MEMORY_VARIABLE};
 use crate::ops::Backend;
 use crate::random::Key;
 use crate::sample::{Negatives, Request, sample};
-use crate::task::{Problem, labelled};
+use crate::task::{Problem, Schedule, labelled};
 
 /// The program itself, its threads and its allocator's slack.
 const PROCESS: u64 = 24 << 20;
@@ -194,15 +194,6 @@ fn path_parameters(problem: &Problem) -> u64 {
     product([maps, model.path_hops, problem.graph.relations.len(), model.path_width + 1, model.path_width])
 }
 
-fn batch_size(problem: &Problem) -> usize {
-    let all = problem.examples(Split::Train).len();
-    let most = if problem.hides_examples() { all.div_ceil(4) } else { all };
-    match problem.config.train.batch_size {
-        Count::Some(size) => most.min(size as usize),
-        Count::All => most,
-    }
-}
-
 fn whole_blocks(problem: &Problem) -> Vec<Size> {
     let graph = &problem.graph.adjacency;
     vec![[graph.sources.items.len(), graph.nodes(), graph.entries.items.len()]; problem.config.model.layers]
@@ -211,7 +202,7 @@ fn whole_blocks(problem: &Problem) -> Vec<Size> {
 /// Those of a batch of examples from all over the training split.
 fn sampled_blocks(problem: &Problem) -> Vec<Size> {
     let (config, edges, all) = (&problem.config, &problem.edges, problem.examples(Split::Train));
-    let (size, layers) = (batch_size(problem), config.model.layers);
+    let (size, layers) = (Schedule::batch_size(problem), config.model.layers);
     let examples: Vec<_> = (0..size).map(|at| all[at * all.len() / size]).collect();
     let fanouts: Vec<_> = config.train.fanouts().into_iter().take(SAMPLED_HOPS).collect();
     let scores_all = problem.kind() == TaskKind::Link && config.task.negatives == Count::All;
@@ -250,7 +241,7 @@ fn scores(problem: &Problem) -> u64 {
         (None, Count::Some(count)) => 4 * count as usize,
         (None, Count::All) => problem.graph.adjacency.nodes(),
     };
-    product([batch_size(problem), each])
+    product([Schedule::batch_size(problem), each])
 }
 
 /// Each edge that a query crosses may reach a new node, and several rows are kept for each of those.
@@ -262,7 +253,7 @@ fn path_values(problem: &Problem) -> u64 {
         Paths::Attend => 10,
     };
     let crossed = model.path_budget.min(2 * problem.edges.count());
-    let (batch, is_apart) = (batch_size(problem), model.path_weight.is_some());
+    let (batch, is_apart) = (Schedule::batch_size(problem), model.path_weight.is_some());
     let queries = if is_apart { batch.min(problem.config.train.path_batch as usize) } else { batch };
     // With every candidate a rival, each gets a row of the readout.
     let takes_all = !is_apart && problem.config.task.negatives == Count::All;

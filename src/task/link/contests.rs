@@ -50,7 +50,7 @@ impl Contests {
                 answers: vec![answer],
                 rivals,
                 key: key.named("walks").with(at),
-                ..start(problem, query, problem.snapshots(&[edge])[0].horizon)
+                ..start(problem, query, problem.horizon(edge))
             };
             let breadth = start.breadth(&whole, limits(problem));
             credit += 1.0 / breadth as f32;

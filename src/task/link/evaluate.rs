@@ -54,10 +54,7 @@ impl Head<'_> {
         depth: Depth,
     ) -> Result<Evaluation> {
         let problem = self.problem;
-        let link = |&(relation, src, dst): &(usize, u32, u32)| {
-            let first = |end| candidates(problem, relation, end).start;
-            Link::new(relation, first(End::Src) + src, first(End::Dst) + dst)
-        };
+        let link = |&other| Link::within_types(problem, other);
         let mut listed = std::collections::BTreeSet::new();
         let is_first = |link: &Link| listed.insert(link.canonical(problem));
         let mut links: Vec<_> = others.iter().map(link).filter(is_first).collect();

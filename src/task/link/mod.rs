@@ -49,6 +49,12 @@ impl Link {
         Self { relation, src, dst, horizons: [u32::MAX; 2] }
     }
 
+    /// From a relation and two nodes numbered within their types.
+    pub fn within_types(problem: &Problem, (relation, src, dst): (usize, u32, u32)) -> Self {
+        let first = |end| candidates(problem, relation, end).start;
+        Self::new(relation, first(End::Src) + src, first(End::Dst) + dst)
+    }
+
     pub fn of(problem: &Problem, edge: u32) -> Self {
         let edges = &problem.edges;
         Self::new(edges.relation_of(edge), edges.src[edge as usize], edges.dst[edge as usize])
@@ -82,7 +88,7 @@ pub(super) fn held_out(problem: &Problem, examples: &[u32]) -> Vec<Link> {
         .iter()
         .flat_map(|own| {
             own.examples.iter().map(|&edge| Link {
-                horizons: [own.horizon, problem.snapshots(&[edge])[0].horizon],
+                horizons: [own.horizon, problem.horizon(edge)],
                 ..Link::of(problem, edge)
             })
         })

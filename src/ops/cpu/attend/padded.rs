@@ -2,7 +2,6 @@
 //! summing every edge's leftover columns one at a time.
 
 use crate::ops::cpu::elementwise::mix;
-
 use crate::ops::cpu::simd::Isa;
 use crate::ops::cpu::work::{contribute, for_rows};
 use crate::ops::{Attend, Attended, EdgeInput, Score, Tape, Tensor, host};
